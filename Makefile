@@ -3,10 +3,14 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/.installed
 DEMO := .flowkit/demo
 
-.PHONY: test demo lint bench soak docs
+.PHONY: test test-servers demo lint bench soak docs
 
 test: $(INSTALLED)
-	"$(BIN)/python" -m pytest -n 2
+	"$(BIN)/python" -m pytest -n 2 -m "not servers"
+
+# The slow tests against real servers. With TEST_MYSQLD=/path/to/mysqld, MySQL takes MariaDB's place.
+test-servers: $(INSTALLED)
+	"$(BIN)/python" -m pytest -n 2 -m servers
 
 # In a fresh copy, so that every run starts from nothing.
 demo: $(INSTALLED)

@@ -6,11 +6,14 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
 import pytest
+import trustme
 
 
 def find_program(name):
@@ -20,10 +23,12 @@ def find_program(name):
 
 
 def need_program(name, package):
-    """The path of a server program. Where it is missing the test is skipped, or fails in CI."""
-    if path := find_program(name):
-        return path
-    problem = f"{name} is missing. Install it with: sudo apt-get install {package}"
+    """The path of a server program."""
+    return find_program(name) or missing(f"{name} is missing. Install it with: sudo apt-get install {package}")
+
+
+def missing(problem):
+    """The test is skipped, or fails in CI."""
     if os.environ.get("CI"):
         pytest.fail(problem, pytrace=False)
     pytest.skip(problem)
@@ -90,9 +95,100 @@ def postgresql():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+class MariaDB:
+    """Its defaults are lax, in Latin-1 and not in UTC, so that no test passes by the server's grace."""
+
+    def __init__(self, folder):
+        self.folder, self.port, self._numbers, self._process = folder, free_port(), count(1), None
+        self._options = ["--no-defaults", f"--datadir={folder}/data", *["--user=root"] * (os.geteuid() == 0)]
+        self._program = self._install()
+        authority = trustme.CA()
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+        self.ca = str(folder / "ca.pem")
+        authority.cert_pem.write_to_path(self.ca)
+
+    def _install(self):
+        self._options.append("--innodb-log-file-size=16M")
+        install = need_program("mariadb-install-db", "mariadb-server")
+        self._run(install, *self._options, "--auth-root-authentication-method=normal")
+        return need_program("mariadbd", "mariadb-server")
+
+    def _run(self, *command):
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert not done.returncode, done.stdout + done.stderr
+
+    def start(self, *, tls=True):
+        import pymysql
+
+        options = [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self.folder}/socket"]
+        options += ["--sql-mode=", "--default-time-zone=+02:00", "--character-set-server=latin1"]
+        options += [f"--ssl-cert={self.folder}/server.pem", f"--ssl-key={self.folder}/server.pem"] * tls
+        with (self.folder / "log").open("w") as log:
+            self._process = subprocess.Popen([self._program, *self._options, *options], stdout=log, stderr=log)
+        while True:
+            try:
+                return self.run("SELECT 1")
+            except pymysql.OperationalError:
+                assert self._process.poll() is None, (self.folder / "log").read_text()
+                time.sleep(0.05)
+
+    def stop(self):
+        """As abruptly as a crash."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def run(self, *statements):
+        """As root, outside any database. Gives the last one's rows."""
+        import pymysql
+
+        with pymysql.connect(host="127.0.0.1", port=self.port, user="root", autocommit=True) as connection:
+            cursor = connection.cursor()
+            for statement in statements:
+                cursor.execute(statement)
+            return list(cursor.fetchall())
+
+    def url(self, database="", driver="pymysql"):
+        if driver == "mysqldb" and not find_spec("MySQLdb"):
+            missing("mysqlclient is missing. Install it with: pip install mysqlclient")
+        return f"mysql+{driver}://root@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self, driver="pymysql"):
+        """The URL of an empty database."""
+        self.run(f"CREATE DATABASE {(name := f'test_{next(self._numbers)}')}")
+        return self.url(name, driver)
+
+
+class MySQL(MariaDB):
+    def _install(self):
+        program = os.environ["TEST_MYSQLD"]
+        self._run(program, *self._options, "--initialize-insecure")
+        self._options.append("--mysqlx=OFF")
+        return program
+
+
+@contextmanager
+def running_mariadb():
+    """Or MySQL, if TEST_MYSQLD is the path of its mysqld."""
+    # Not under pytest's own folder, whose path is too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="flowkit-mariadb-") as folder:
+        server = (MySQL if os.environ.get("TEST_MYSQLD") else MariaDB)(Path(folder))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with running_mariadb() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql", pytest.param("mariadb", marks=pytest.mark.servers)])
 def database_url(request, tmp_path):
     """An empty database of each kind."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/test.db"
-    return request.getfixturevalue("postgresql").new_database()
+    return request.getfixturevalue(request.param).new_database()

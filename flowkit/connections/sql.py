@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,8 @@ def url_of(connection: Connection) -> sa.URL:
             raise ValueError("A SQLite connection needs a file, as in sqlite:///data.db or sqlite:////var/data.db.")
         return sa.URL.create("sqlite", database=str(Path(path).absolute()))
     driver = _DRIVERS.get(kind, kind)
+    if kind in ("mysql", "mariadb"):
+        driver = "mysql+mysqldb" if find_spec("MySQLdb") else "mysql+pymysql"
     options = {name: str(each) for name, each in connection.extra_dejson.items() if name not in _AIRFLOW_EXTRAS}
     return sa.URL.create(
         driver,

@@ -236,7 +236,7 @@ class _Loading:
             Target,
             database,
             name,
-            upsert=step.mode == "upsert",
+            mode="upsert" if step.mode == "upsert" else "insert",
             key=self._key,
             ignore_extra=step.extra_fields == "ignore",
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -17,6 +17,8 @@ from flowkit.processors.sql.base import Described, bound
 from flowkit.processors.sql.converting import converter
 from flowkit.records import CSV, Reader, Record, spell
 
+Mode = Literal["insert", "upsert", "update", "delete"]
+
 
 class Row(NamedTuple):
     place: int
@@ -27,16 +29,18 @@ class Row(NamedTuple):
 
 class Target(Described):
     def __init__(
-        self, database: sa.Connection, name: str, *, upsert: bool, key: Sequence[str], ignore_extra: bool
+        self, database: sa.Connection, name: str, *, mode: Mode, key: Sequence[str], ignore_extra: bool
     ) -> None:
         super().__init__(database, name)
         self._database = database
         self._dialect = database.dialect.name
         self._ignore_extra = ignore_extra
-        self._key = list(map(self.column, key or self.primary_key)) if upsert else []
-        if upsert and not self._key:
+        self._mode = mode
+        self.key = [] if mode == "insert" else list(map(self.column, key or self.primary_key))
+        """The columns that rows are matched by. An insert has none."""
+        if mode != "insert" and not self.key:
             raise Reject(f"Table {name!r} has no primary key. Name its unique columns, as in key='id'.")
-        self._copies = database.dialect.driver == "psycopg" and not upsert
+        self._copies = database.dialect.driver == "psycopg" and mode == "insert"
         self._kinds = {name: kinds.kind_of_column(column["type"]) for name, column in self.columns.items()}
         self._convert = {name: converter(kind, self._dialect) for name, kind in self._kinds.items()}
 
@@ -73,6 +77,8 @@ class Target(Described):
             values = map(itemgetter(2), group)
             if self._copies:
                 copying.copy_rows(self._database, self.table, columns, values)
+            elif self._mode in ("update", "delete"):
+                self._change(columns, list(values))
             else:
                 keys = [self.plain[name].key for name in columns]
                 self._database.execute(self._insert(columns), [dict(zip(keys, each, strict=True)) for each in values])
@@ -125,7 +131,10 @@ class Target(Described):
     ) -> list[Row]:
         values: dict[str, list[Any]] = {}
         for field in fields:
-            if (column := self.find(field)) is None:
+            column = self.find(field)
+            if self._mode == "delete" and column not in self.key:
+                continue
+            if column is None:
                 if self._ignore_extra:
                     continue
                 raise ValueError(
@@ -136,13 +145,13 @@ class Target(Described):
                 raise ValueError(f"Two fields match the column {column!r}. Rename one.")
             if not self.columns[column].get("computed"):
                 values[column] = [self._value(column, record[field]) for _, record in records]
-        if not values:
+        if not values and not self.key:
             raise ValueError(f"No field matches a column of {self.name!r}.")
         for column, wanted in partition.items():
             # The next load would not delete such a row, and so would double it.
             if values.setdefault(column, [wanted] * len(records)).count(wanted) < len(records):
                 raise ValueError(f"Its {column} is {values[column][0]}, outside the partition {column} = {wanted}.")
-        for column in self._key:
+        for column in self.key:
             if None in values.get(column, [None]):
                 raise ValueError(f"It has no value for the key {column!r}.")
         columns = tuple(values)
@@ -157,16 +166,34 @@ class Target(Described):
         except ValueError as wanted:
             raise ValueError(f"Column {column!r} cannot take {spell(value)[:80]!r}: it takes {wanted}.") from None
 
+    def _change(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        """Update or delete by key."""
+        slots = {name: sa.bindparam(f"v{at}", type_=sa.types.NullType()) for at, name in enumerate(columns)}
+        parameters = [{f"v{at}": value for at, value in enumerate(row)} for row in rows]
+        matches = [self.plain[name] == slots[name] for name in self.key]
+        if self._mode == "delete":
+            self._database.execute(self.table.delete().where(*matches), parameters)
+            return
+        changes: dict[Any, Any] = {self.plain[name]: slots[name] for name in columns if name not in self.key}
+        first = self.plain[self.key[0]]
+        update = self.table.update().where(*matches).values(changes or {first: first})
+        # Where a key may match several rows, a total could hide one that matched none.
+        is_unique = bool(self.primary_key) and set(self.key).issuperset(self.primary_key)
+        for batch in [parameters] if is_unique else [[each] for each in parameters]:
+            if self._database.execute(update, batch).rowcount < len(batch):
+                key = " and ".join(f"{name} = {spell(batch[0][slots[name].key])[:80]}" for name in self.key)
+                raise BadData(f"No row has {key if len(batch) == 1 else 'the key of one of the records'}.")
+
     def _insert(self, columns: Sequence[str]) -> Any:
-        if not self._key:
+        if not self.key:
             return self.table.insert()
         if self._dialect not in ("postgresql", "sqlite", "mysql", "mariadb"):
             raise Reject(f"mode='upsert' does not work on {self._dialect}. Load another table, and MERGE with PutSQL.")
         family = "mysql" if self._dialect == "mariadb" else self._dialect
         insert = importlib.import_module(f"sqlalchemy.dialects.{family}").insert(self.table)
-        changed = [self.plain[name].key for name in [name for name in columns if name not in self._key] or self._key]
+        changed = [self.plain[name].key for name in [name for name in columns if name not in self.key] or self.key]
         if family == "mysql":
             return insert.on_duplicate_key_update({key: insert.inserted[key] for key in changed})
         return insert.on_conflict_do_update(
-            index_elements=[self.plain[name] for name in self._key], set_={key: insert.excluded[key] for key in changed}
+            index_elements=[self.plain[name] for name in self.key], set_={key: insert.excluded[key] for key in changed}
         )
