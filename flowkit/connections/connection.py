@@ -89,7 +89,7 @@ class Connection:
             for name, each in fields.items()
         }
         if texts.get("conn_type"):
-            texts["conn_type"] = _normal_type(texts["conn_type"])
+            texts["conn_type"] = normal_type(texts["conn_type"])
         return cls(**texts | {"conn_id": conn_id})
 
     @property
@@ -191,7 +191,7 @@ def _parts_of(uri: str) -> tuple[str, str, str | None, str | None, str, int | No
     extra = query.get(_NESTED) or (json.dumps(query) if query else None)
     login, password = (part and unquote(part) for part in (parts.username, parts.password))
     return (
-        _normal_type(scheme[1].lower()),
+        normal_type(scheme[1].lower()),
         protocol + unquote(host),
         login,
         password,
@@ -210,7 +210,7 @@ def _check_file_name(parts: SplitResult) -> None:
         raise ValueError("the URL's file name has a % that starts no UTF-8 character. Write % as %25") from None
 
 
-def _normal_type(conn_type: str) -> str:
+def normal_type(conn_type: str) -> str:
     return "postgres" if conn_type == "postgresql" else conn_type.replace("-", "_")
 
 

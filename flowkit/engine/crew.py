@@ -40,10 +40,13 @@ class Crew(Step):
         """The busy slots, in the order of their leases. Only the first may commit."""
         self.is_stalled = False
         """Whether its last job took nothing. It may want more at once, so it is then offered everything."""
-        self.slots += [CrewSlot(self, self._new_worker()) for _ in range(self.parallelism)]
+        self.slots = self._new_slots()
 
-    def announce_stop(self) -> None:
-        super().announce_stop()
+    def _new_slots(self) -> list[Slot]:
+        return [CrewSlot(self, self._new_worker()) for _ in range(self.parallelism)]
+
+    def _wind_down(self) -> None:
+        super()._wind_down()
         for slot in self.slots:
             cast(ProcessWorker, slot.worker).announce_stop()
 

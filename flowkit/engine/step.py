@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from flowkit.engine.activity import Turn
 from flowkit.engine.clock import Cancel
+from flowkit.engine.following import Following
 from flowkit.engine.ledger import Ledger
 from flowkit.engine.queue import UNLIMITED, FlowQueue, Lease, Wanted
 from flowkit.engine.slot import Slot
@@ -82,6 +84,11 @@ class Step:
         self._poked = False
         self._timer: tuple[float, Cancel] | None = None
         self._waiting_for_room: list[asyncio.Future[None]] = []
+        self._is_ending = False
+        self._wound_down = asyncio.Event()
+        """Set once a step that is stopping has ended its last job."""
+        self._following = Following(processor, self._connection_changed)
+        plan.follow = self._following.note
 
     def poke(self) -> None:
         """Look again, soon, at whether a job can start."""
@@ -138,8 +145,9 @@ class Step:
         self.log.warning("It takes none of the %d FlowFiles that it is offered, and %s.", count, cause)
 
     def announce_stop(self) -> None:
-        self.plan.stopping.set()
-        self.poke()
+        self._is_ending = True
+        self._following.close()
+        self._wind_down()
 
     async def stop(self) -> None:
         """Run `on_stop`. Jobs have ended by now."""
@@ -149,6 +157,45 @@ class Step:
         finally:
             for slot in self.slots:
                 slot.worker.close()
+
+    def _wind_down(self) -> None:
+        self.plan.stopping.set()
+        self.poke()
+
+    def _connection_changed(self, conn_id: str) -> None:
+        if not self.plan.stopping.is_set():
+            self.log.info("The Connection %r has changed, so the step starts again.", conn_id)
+            self.ledger.activity.track(self._restart())
+
+    async def _restart(self) -> None:
+        """Stop as at the end of the flow, which saves what is in memory, and have the scheduler start it afresh."""
+        timing = self.timing
+        was_in_round = not self.plan.has_input and (timing.trigger_at != NEVER or any(s.busy for s in self.slots))
+        # A round that the stop cuts short has not given all that the source has.
+        on_drained, timing.on_drained = timing.on_drained, None
+        self._wound_down.clear()
+        self._wind_down()
+        await self._wound_down.wait()
+        try:
+            await self.stop()
+        finally:
+            self.started, self.slots = False, self._new_slots()
+        self._following.forget()
+        if self._is_ending:
+            return
+        # A new Event, so that threads that the step left behind still see theirs set.
+        self.plan.stopping = threading.Event()
+        self._had_last_trigger = timing.before_stop = False
+        timing.on_drained, timing.paused_until = on_drained, 0
+        if was_in_round:
+            timing.trigger_at = self.ledger.clock.now()
+        elif self.processor.triggers_when_empty if self.plan.has_input else not self.plan.draining:
+            timing.wake(self.ledger.clock.now())
+        self.poke()
+
+    def _new_slots(self) -> list[Slot]:
+        """Those that it has before any job."""
+        return []
 
     @property
     def _sharers(self) -> int:
@@ -189,9 +236,8 @@ class Step:
                 self.ledger.activity.begin()
                 if not (waiter := self._waiting_for_room.pop()).done():
                     waiter.set_result(None)
-        if stopping and self.timing.before_stop and not self._had_last_trigger and (slot := self._idle_slot()):
-            self._had_last_trigger = True
-            slot.begin(None, UNLIMITED, [])
+        if stopping:
+            self._finish_up()
         if stopping or self.timing.gave_up or self.triggers_left == 0:
             self.expects_more = False
             self._set_timer(NEVER)
@@ -211,7 +257,18 @@ class Step:
                 self.ledger.activity.track(self._start())
         self._plan_next_look(now)
 
+    def _finish_up(self) -> None:
+        if self.timing.before_stop and not self._had_last_trigger:
+            turns = [self.commons.flow_state_turn] if self.plan.uses_flow_state else []
+            if all(turn.is_free(self.poke) for turn in turns) and (slot := self._idle_slot()):
+                self._had_last_trigger = True
+                slot.begin(None, UNLIMITED, turns)
+        elif not (self._starting or any(slot.busy for slot in self.slots)):
+            self._wound_down.set()
+
     async def _start(self) -> None:
+        if not self.plan.stand_ins:
+            await self._following.note_properties()
         if failures := await _failures(slot.worker.start() for slot in self._workers_to_start()):
             self.timing.set_back(failures[0], self.ledger.clock.now())
         else:

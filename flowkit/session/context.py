@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from flowkit.connections import Connection, SettingsError, UnknownConnection
 from flowkit.connections.services import StandIns, resolve
+from flowkit.connections.versions import Version, can_change, version_of
 from flowkit.expressions.run import RunScope, current_run
 from flowkit.model.errors import Unavailable
 from flowkit.model.options import StepOptions
@@ -47,6 +48,8 @@ class Plan:
     run: RunScope | None = field(default_factory=current_run.get)
     """The DAG run whose task the flow is."""
     stopping: threading.Event = field(default_factory=threading.Event)
+    follow: Callable[[str, Version], None] | None = None
+    """Tells the engine which version of a Connection the step has read."""
 
 
 class Context:
@@ -77,14 +80,20 @@ class Context:
     def connection(self, service: str) -> Connection:
         """The Connection for an id or a URL. An id is read afresh, so ask on connecting, not for each FlowFile.
 
+        When that Connection is edited, the step is stopped and started again, so `on_start` may keep a client.
         Raises Unavailable while there is no such Connection, so that the step waits for it to be added.
         """
         if self._plan.stand_ins:
             return self._plan.stand_ins.resolve(service, self.name)
+        connection = None
         try:
-            return resolve(service)
+            connection = resolve(service)
         except (UnknownConnection, SettingsError, ValueError) as error:
             raise Unavailable(str(error)) from None
+        finally:
+            if self._plan.follow and can_change(service):
+                self._plan.follow(str(service), version_of(connection) if connection else None)
+        return connection
 
     def is_connected(self, relationship: str) -> bool:
         return bool(self._plan.routes.get(relationship))

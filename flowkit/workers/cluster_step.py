@@ -85,7 +85,8 @@ class ClusterWorker(ProcessWorker):
                 plan.wake()  # Its next job finds out, and says so.
 
         self._store = StoreService(place)
-        listeners: dict[str, Any] = {"wake": plan.wake, "idle_death": ended_idle, **self._store.listeners}
+        listeners: dict[str, Any] = {"wake": plan.wake, "follow": plan.follow, "idle_death": ended_idle}
+        listeners |= self._store.listeners
         self._new_process = partial(ClusterProcess, cluster, surroundings, listeners, self._store.services)
         self._plan, self._opening = plan, (_FarResident, shipped, place.files)
         self._process, self._started = self._new_process(), False

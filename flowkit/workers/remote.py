@@ -27,7 +27,8 @@ def ship_step(processor: Processor, plan: Plan | None = None) -> bytes:
     from flowkit.workers.shipping import Unshippable, ship
 
     try:
-        return ship((processor, plan and replace(plan, now=None, wake=None, stopping=None)))  # type: ignore[arg-type]
+        untied: dict[str, Any] = dict.fromkeys(("now", "wake", "stopping", "follow"))
+        return ship((processor, plan and replace(plan, **untied)))
     except Unshippable as error:
         clause = f"cannot go to worker processes: {error}. Make that value in setup= or on_start, or remove workers=."
         raise FlowError([processor.problem(clause)]) from None
@@ -46,9 +47,8 @@ class ProcessWorker:
     ) -> None:
         self._plan = plan
         self._opening: tuple[Any, ...] = Resident, shipped, folder
-        self._new_process: Callable[[], Process] = partial(
-            Process, surroundings, {"wake": plan.wake, "idle_death": on_idle_death}
-        )
+        listeners: dict[str, Any] = {"wake": plan.wake, "follow": plan.follow, "idle_death": on_idle_death}
+        self._new_process: Callable[[], Process] = partial(Process, surroundings, listeners)
         self._process = self._new_process()
         self._started = False
 
@@ -107,6 +107,7 @@ class Resident:
         self._stopping = plan.stopping = threading.Event()
         plan.now = lambda: time.time() + self._offset
         plan.wake = partial(link.notify, "wake")
+        plan.follow = partial(link.notify, "follow")
         self._worker = self._new_worker(processor, plan, folder)
 
     def _new_worker(self, processor: Processor, plan: Plan, folder: Path) -> LocalWorker:
