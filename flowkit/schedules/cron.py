@@ -16,7 +16,9 @@ class Cron:
     once, at its second occurrence. A schedule that covers every hour just carries on: nothing fires
     for a skipped hour, and both passes of a repeated one do.
 
-    Of six fields, seconds are the first, or the last with `seconds_first=False`.
+    Of six fields, seconds are the first, and weekdays beside a `?` must be named. `seconds_first=False` reads an
+    expression as Airflow does: seconds are the last field, and `?` is just `*`. In every form Sunday is 0 or 7, and
+    if both day fields are restricted, a day that matches either counts.
     """
 
     def __init__(self, expression: str, timezone: str | tzinfo = "UTC", *, seconds_first: bool = True) -> None:

@@ -73,6 +73,7 @@ class _Unit:
         raise ValueError(f"{text!r} is not a valid {self.name}. Use {self.first} to {highest}{words}")
 
 
+_WEEKDAY_NUMBER = re.compile(r"(?<![#/\d])\d+")
 _DAY = _Unit("day of the month", 1, 31)
 _WEEKDAY = _Unit("day of the week", 0, 6, ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"))
 _MONTH = _Unit("month", 1, 12, ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"))
@@ -93,4 +94,27 @@ def parse(expression: str, seconds_first: bool) -> Fields:
         )
     elif not seconds_first:
         fields.insert(0, fields.pop())
+    if seconds_first and "?" in (fields[3], fields[5]):
+        _check_weekdays_are_named(fields[5])
     return Fields(*(unit.expand(field) for unit, field in zip(_UNITS, fields, strict=True)))
+
+
+def _check_weekdays_are_named(field: str) -> None:
+    """Both Quartz and Spring write `?`, and they number the days differently, so either guess may be a day off."""
+    numbers = list(map(int, _WEEKDAY_NUMBER.findall(field)))
+    if not numbers:
+        return
+
+    def named(sunday: int) -> str:
+        return _WEEKDAY_NUMBER.sub(lambda number: _WEEKDAY.words[(int(number[0]) - sunday) % 7], field)
+
+    if max(numbers) > 7:
+        fix = "Write names, from SUN to SAT"
+    elif 0 in numbers:
+        fix = f"Write {named(0)}"
+    else:
+        fix = f"Write {named(1)} for the first, or {named(0)} for the second"
+    raise ValueError(
+        "beside a ?, days of the week need their names: 1 is Sunday in Quartz (NiFi 1), "
+        f"but Monday in Spring (NiFi 2) and in cron. {fix}"
+    )

@@ -132,3 +132,39 @@ def test_a_mistake_is_explained(arguments, message):
 def test_a_naive_moment_is_refused():
     with pytest.raises(ValueError, match="no time zone"):
         Cron("@daily").after(datetime(2024, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("weekdays", "quartz", "spring"),
+    [
+        ("2", "MON", "TUE"),
+        ("2-6", "MON-FRI", "TUE-SAT"),
+        ("1,7", "SUN,SAT", "MON,SUN"),
+        ("2/2", "MON/2", "TUE/2"),
+        ("2-6/2", "MON-FRI/2", "TUE-SAT/2"),
+        ("MON,4", "MON,WED", "MON,THU"),
+        ("6L", "FRIL", "SATL"),
+        ("6#3", "FRI#3", "SAT#3"),
+    ],
+)
+@pytest.mark.parametrize("start", ["0 0 9 ? *", "0 9 ? *"])
+def test_weekday_numbers_beside_a_question_mark_are_refused_with_both_readings(start, weekdays, quartz, spring):
+    with pytest.raises(ValueError, match=f"Write {quartz} for the first, or {spring} for the second"):
+        Cron(f"{start} {weekdays}")
+    named, numbered = Cron(f"{start} {spring}"), Cron(f"0 9 ? * {weekdays}", seconds_first=False)
+    assert ticks(named, "2024-01-01T00:00Z", 9) == ticks(numbered, "2024-01-01T00:00Z", 9)
+
+
+@pytest.mark.parametrize(
+    ("expression", "days"),
+    [
+        ("0 0 9 ? * FRI#3", ["01-19", "02-16", "03-15"]),
+        ("0 0 9 ? * FRIL", ["01-26", "02-23", "03-29"]),
+        ("0 0 9 ? * */2", ["01-02", "01-04", "01-06"]),
+        ("0 0 9 15 * ?", ["01-15", "02-15", "03-15"]),
+        ("0 0 9 * * 1", ["01-01", "01-08", "01-15"]),
+        ("0 0 9 3 * MON", ["01-01", "01-03", "01-08"]),
+    ],
+)
+def test_the_days_of_six_fields(expression, days):
+    assert ticks(Cron(expression), "2024-01-01T00:00Z", 3) == [f"{day} 09:00:00" for day in days]
