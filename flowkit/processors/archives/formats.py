@@ -2,6 +2,7 @@
 
 import bz2
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -14,7 +15,7 @@ from flowkit.store.content import CHUNK
 
 INPUT_BLOCK = 64 * 1024
 SAFE_SLICE = 512
-"""Four bytes of zstd give at most 128 KB, and gzip far less. So this much input gives at most 16 MB."""
+"""Four bytes of zstd or Deflate64 give at most 128 KB, and gzip far less. So this much input gives at most 16 MB."""
 
 
 class _ZstdFrame:
@@ -46,7 +47,7 @@ class Codec(NamedTuple):
     mime_types: tuple[str, ...]
     suffixes: tuple[str, ...]
     tar_suffixes: tuple[str, ...]
-    signature: bytes | None
+    signature: re.Pattern[bytes] | None
     levels: range
     usual_level: int
     compressor: Callable[[int], Any]
@@ -58,7 +59,7 @@ CODECS = {
         ("application/gzip", "application/x-gzip"),
         (".gz", ".gzip"),
         (".tgz",),
-        b"\x1f\x8b",
+        re.compile(b"\x1f\x8b"),
         range(10),
         6,
         partial(zlib.compressobj, wbits=31),
@@ -68,7 +69,7 @@ CODECS = {
         ("application/x-bzip2", "application/bzip2"),
         (".bz2",),
         (".tbz2", ".tbz"),
-        b"BZh",
+        re.compile(b"BZh"),
         range(1, 10),
         9,
         bz2.BZ2Compressor,
@@ -78,7 +79,7 @@ CODECS = {
         ("application/x-xz",),
         (".xz",),
         (".txz",),
-        b"\xfd7zXZ\0",
+        re.compile(b"\xfd7zXZ\0"),
         range(10),
         3,
         lambda level: lzma.LZMACompressor(preset=level),
@@ -88,7 +89,8 @@ CODECS = {
         ("application/zstd",),
         (".zst", ".zstd"),
         (".tzst",),
-        b"\x28\xb5\x2f\xfd",
+        # A frame of data, or one of the sixteen kinds of skippable frame, which pzstd writes first.
+        re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
         range(1, 20),
         3,
         lambda level: zstandard.ZstdCompressor(level, write_checksum=True).compressobj(),

@@ -1,6 +1,7 @@
-"""Reading zip, tar and FlowFile v3 packages, one entry after another."""
+"""Reading tar and FlowFile v3 packages one entry after another, and what reading a zip shares with that."""
 
 import io
+import re
 import stat
 import tarfile
 import zipfile
@@ -20,8 +21,8 @@ from flowkit.processors.content_io import blocks
 from flowkit.store.content import CHUNK
 
 _LONGEST_HEADER = 16 * CHUNK
-_DIRECTORY_BYTES_PER_ENTRY = 256
-_END_RECORD = 22
+_GNU_LABEL, _GNU_FOLDER = b"V", b"D"
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _TIME = "%Y-%m-%dT%H:%M:%S%z"
 
 
@@ -38,74 +39,42 @@ class Options(NamedTuple):
     allowance: Allowance
 
 
-def zip_entries(flowfile: FlowFile, options: Options) -> Iterator[Entry]:
-    longest = CHUNK + options.max_entries * _DIRECTORY_BYTES_PER_ENTRY
-    with flowfile.open() as stream:
-        try:
-            archive = zipfile.ZipFile(_Modest(stream, longest), metadata_encoding=options.name_encoding)
-        except _BAD_ARCHIVE as error:
-            raise _unreadable("zip", error) from None
-        # zipfile passes over entries that a damaged length hides, so its count is checked against the end record's.
-        stream.seek(max(0, flowfile.size - _END_RECORD - len(archive.comment)))
-        end = stream.read(_END_RECORD)
-        stated = int.from_bytes(end[10:12], "little")
-        if end.startswith(b"PK\5\6") and stated not in (len(archive.infolist()) & 0xFFFF, 0xFFFF):
-            raise _unreadable("zip", ValueError("some of its entries are missing"))
-        for info in archive.infolist():
-            # Some Windows programs write backslashes.
-            name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
-            if name.endswith("/") and not info.file_size:
-                yield Entry(name, {}, None)
-                continue
-            if stat.S_ISLNK(mode):
-                raise _not_a_file(name)
-            attributes = {"file.permissions": stat.filemode(mode)[1:]} if mode else {}
-            with suppress(ValueError):
-                attributes["file.lastModifiedTime"] = datetime(*info.date_time).astimezone().strftime(_TIME)
-            yield Entry(name, attributes, _zip_pieces(archive, info))
-
-
-def _zip_pieces(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    if info.flag_bits & 1:
-        raise Reject(f"The entry {quoted(info.filename)} is encrypted. Pack it without a password.")
-    # With other methods, zipfile puts no bound on what one read expands to.
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise Reject(f"The entry {quoted(info.filename)} is neither stored nor deflated. Pack it with deflate.")
-    yield from _pieces("zip", partial(archive.open, info))
-
-
 def tar_entries(flowfile: FlowFile, options: Options) -> Iterator[Entry]:
     source = blocks(flowfile, INPUT_BLOCK)
     start = next(source)
     pieces: Iterator[bytes] = chain([start], source)
     for name, codec in CODECS.items():
         # A plain tar begins with a name, which may itself look like a signature.
-        if codec.signature and start.startswith(codec.signature) and start[257:262] != b"ustar":
+        if codec.signature and codec.signature.match(start) and start[257:262] != b"ustar":
             pieces = options.allowance.counted(decompressed(name, pieces))
     stream = _Forward(pieces)
     try:
+        # Not "strict": extended attributes, which macOS gives most files, are not text.
         archive = tarfile.TarFile(
-            fileobj=cast(Any, stream), tarinfo=_StrictHeader, encoding=options.name_encoding, errors="strict"
+            fileobj=cast(Any, stream), tarinfo=_StrictHeader, encoding=options.name_encoding, errors="surrogateescape"
         )
         while info := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
-            if info.isdir():
+            if (header := stream.last_read)[257:265] == b"ustar  \0" and any(header[345:346]):
+                # An incremental GNU archive has times where tarfile expects the start of a long name.
+                info.name = info.name.removeprefix(header[345:357].rstrip(b"\0").decode("latin-1") + "/")
+            if not _is_text(info.name):
+                raise wrong_encoding(options.name_encoding)
+            if info.isdir() or info.type in (_GNU_LABEL, _GNU_FOLDER):
                 yield Entry(info.name, {}, None)
                 continue
             if not info.isreg():
-                raise _not_a_file(info.name)
+                raise not_a_file(info.name)
             attributes = {
-                "file.owner": info.uname or str(info.uid),
-                "file.group": info.gname or str(info.gid),
+                "file.owner": info.uname if info.uname and _is_text(info.uname) else str(info.uid),
+                "file.group": info.gname if info.gname and _is_text(info.gname) else str(info.gid),
                 "file.permissions": stat.filemode(info.mode & 0o7777)[1:],
             }
             with suppress(ValueError, OverflowError, OSError):
-                attributes["file.lastModifiedTime"] = (
-                    datetime.fromtimestamp(info.mtime, UTC).astimezone().strftime(_TIME)
-                )
-            yield Entry(info.name, attributes, _pieces("tar", partial(archive.extractfile, info)))
-    except _BAD_ARCHIVE as error:
-        raise _unreadable("tar", error) from None
+                attributes |= modified_at(datetime.fromtimestamp(info.mtime, UTC))
+            yield Entry(info.name, attributes, entry_pieces("tar", partial(archive.extractfile, info)))
+    except BAD_ARCHIVE as error:
+        raise unreadable("tar", error) from None
     # Reading to the end also checks the compression's checksum.
     while rest := stream.read(CHUNK):
         if rest.strip(b"\0"):
@@ -146,24 +115,36 @@ def package_entries(flowfile: FlowFile, options: Options) -> Iterator[Entry]:
             yield Entry(attributes.get("filename", ""), attributes, pieces)
 
 
-_BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError, NotImplementedError)
+BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError, NotImplementedError)
 
 
-def _pieces(kind: str, open_entry: Callable[[], IO[bytes] | None]) -> Iterator[bytes]:
+def entry_pieces(kind: str, open_entry: Callable[[], IO[bytes] | None]) -> Iterator[bytes]:
     try:
         with cast(IO[bytes], open_entry()) as stream:
             yield from iter(partial(stream.read, INPUT_BLOCK), b"")
-    except _BAD_ARCHIVE as error:
-        raise _unreadable(kind, error) from None
+    except BAD_ARCHIVE as error:
+        raise unreadable(kind, error) from None
 
 
-def _unreadable(kind: str, error: Exception) -> Reject:
+def unreadable(kind: str, error: Exception) -> Reject:
     if isinstance(error, UnicodeDecodeError):
-        return Reject(f'A name in the archive is not {error.encoding}. Set name_encoding=, as to "cp437" for Windows.')
+        return wrong_encoding(error.encoding)
     return Reject(f"The content is not a {kind} archive, or is damaged or cut short: {error}.")
 
 
-def _not_a_file(name: str) -> Reject:
+def wrong_encoding(encoding: str) -> Reject:
+    return Reject(f'A name in the archive is not {encoding}. Set name_encoding=, as to "cp437" for Windows.')
+
+
+def modified_at(moment: datetime) -> dict[str, str]:
+    return {"file.lastModifiedTime": moment.astimezone().strftime(_TIME)}
+
+
+def _is_text(name: str) -> bool:
+    return not _UNDECODED.search(name)
+
+
+def not_a_file(name: str) -> Reject:
     return Reject(f"The entry {quoted(name)} is a link or a device. Pack only files and folders.")
 
 
@@ -176,20 +157,7 @@ class _StrictHeader(tarfile.TarInfo):
             # tarfile would take any bad header for the end, and lose the rest.
             if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
                 raise
-            raise _unreadable("tar", error) from None
-
-
-class _Modest:
-    """A stream that refuses one huge read, which is how zipfile loads an archive's list of entries."""
-
-    def __init__(self, stream: IO[bytes], longest: int) -> None:
-        self._stream, self._longest = stream, longest
-        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
-
-    def read(self, size: int = -1) -> bytes:
-        if size > self._longest:
-            raise Reject("The archive's list of entries is too long. If that is expected, raise max_entries=.")
-        return self._stream.read(size)
+            raise unreadable("tar", error) from None
 
 
 class _Forward:
@@ -199,6 +167,7 @@ class _Forward:
         self._pieces = pieces
         self._piece = io.BytesIO()
         self._position = 0
+        self.last_read = b""
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= _LONGEST_HEADER:
@@ -210,7 +179,8 @@ class _Forward:
             parts.append(self._piece.read(left))
             left -= len(parts[-1])
         self._position += size - left
-        return b"".join(parts)
+        self.last_read = b"".join(parts)
+        return self.last_read
 
     def seek(self, position: int) -> None:
         if position < self._position:

@@ -4,7 +4,8 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -14,14 +15,20 @@ from flowkit.expressions.bounded import bounded
 from flowkit.expressions.errors import quoted
 from flowkit.processors.archives.expanding import Expanding, any_case, format_of, unknown_format
 from flowkit.processors.archives.formats import CODECS
-from flowkit.processors.archives.reading import Entry, Options, package_entries, tar_entries, zip_entries
+from flowkit.processors.archives.reading import Entry, Options, package_entries, tar_entries
+from flowkit.processors.archives.zip_reading import zip_entries
 from flowkit.processors.batch_loops import TRIGGER_BYTES
 from flowkit.processors.content_io import Encoding, rewritten
 from flowkit.processors.fragments import Fragments, Unfinished
 
 _MOST_CHILDREN = 2000
 _PACKAGE = "flowfile-v3"
-_is_finder_metadata = re.compile(r"__MACOSX/(.*/)?\._[^/]*").fullmatch
+_is_sequestered = re.compile(r"(.*/)?__MACOSX/(.*/)?\._[^/]*").fullmatch
+_METADATA_SIGNATURES = {
+    "._": b"\0\5\x16\7",
+    ".DS_Store": b"\0\0\0\1Bud1",
+    "Thumbs.db": b"\xd0\xcf\x11\xe0",
+}
 _READERS = {"zip": zip_entries, "tar": tar_entries, _PACKAGE: package_entries}
 _LABELS = {
     **dict.fromkeys(("application/zip", "application/x-zip-compressed", ".zip"), "zip"),
@@ -54,8 +61,12 @@ class UnpackContent(Expanding):
     name and `path` its folder. Entries that share a name keep their folders in `filename` instead, so that
     `PutFile("out")` loses none, and `PutFile("out/{{ path }}")` always gives the archive's tree. Packages get their
     stored attributes back. An archive goes to `failure`, and none of it is sent, if it is damaged, has no files, is
-    past a limit, or has a link, an encrypted entry or a name that leads out of it. The `__MACOSX/._*` metadata that
-    macOS adds to a zip is left out. Every file and the archive get `fragment.identifier` and `fragment.count`.
+    past a limit, or has a link, an encrypted entry or a name that leads out of it. Every file and the archive get
+    `fragment.identifier` and `fragment.count`.
+
+    What macOS and Windows add for their own use is left out: `._*`, `.DS_Store` and `Thumbs.db`. A file that has such
+    a name but other content is kept, unless it is in `__MACOSX`. A zip's entries may be stored, or compressed with
+    deflate, Deflate64, bzip2, LZMA, xz or zstd.
     """
 
     relationships = ("success", "original")
@@ -80,17 +91,20 @@ class UnpackContent(Expanding):
         kind = self.format or format_of(archive, _LABELS)
         if kind is None:
             raise unknown_format(archive, _READERS)
-        made, token = session.position or (0, None)
+        # A checkpoint counts files, so it goes on by the rule that it was counted by. One without a rule counted most
+        # metadata among them.
+        made, token, counts_metadata = (*(session.position or (0, None, False)), True)[:3]
+        files = partial(self._files, archive, kind, counts_metadata=counts_metadata)
         progress = self._unfinished.take(token)
         if progress is None or progress.read > made:
-            progress = _Progress(self._files(archive, kind))
+            progress = _Progress(files())
         deque(islice(progress.entries, made - progress.read), maxlen=0)
         children, exhausted = self._next(session, archive, progress.entries)
         progress.read = made + len(children)
         if progress.names is None:
             # What does not fit in one trigger is read through first, so that a bad archive sends nothing.
             is_whole = exhausted and not made
-            progress.names = _names((entry for entry, _ in children) if is_whole else self._files(archive, kind))
+            progress.names = _names((entry for entry, _ in children) if is_whole else files())
         total = progress.names.total()
         if not total:
             raise Reject(f"The archive has no files{' that match pattern=' if self.pattern else ''}.")
@@ -109,7 +123,7 @@ class UnpackContent(Expanding):
         if progress.read == total:
             session.transfer(fragments.original(total), "original")
         else:
-            session.checkpoint(archive, (progress.read, self._unfinished.keep(token, progress)))
+            session.checkpoint(archive, (progress.read, self._unfinished.keep(token, progress), counts_metadata))
 
     def _next(
         self, session: Session, archive: FlowFile, entries: Iterator[Entry]
@@ -124,7 +138,7 @@ class UnpackContent(Expanding):
                 return children, False
         return children, True
 
-    def _files(self, archive: FlowFile, kind: str) -> Iterator[Entry]:
+    def _files(self, archive: FlowFile, kind: str, *, counts_metadata: bool) -> Iterator[Entry]:
         allowance = self.allowance(archive)
         options = Options(self.name_encoding, self.max_entries, self.allowance(archive))
         for count, (name, attributes, pieces) in enumerate(_READERS[kind](archive, options), 1):
@@ -136,10 +150,26 @@ class UnpackContent(Expanding):
                 name = _confined(name)
             elif name:
                 _confined(name)
-            if kind == "zip" and _is_finder_metadata(name):
+            if self.pattern and not bounded(self.pattern).search(name):
                 continue
-            if not self.pattern or bounded(self.pattern).search(name):
-                yield Entry(name, attributes, allowance.counted(pieces))
+            pieces = allowance.counted(pieces)
+            if counts_metadata:
+                pieces = None if kind == "zip" and name.startswith("__MACOSX/") and _is_sequestered(name) else pieces
+            elif kind != _PACKAGE:
+                pieces = _unless_metadata(name, pieces)
+            if pieces is not None:
+                yield Entry(name, attributes, pieces)
+
+
+def _unless_metadata(path: str, pieces: Iterator[bytes]) -> Iterator[bytes] | None:
+    name = path.rpartition("/")[2]
+    signature = _METADATA_SIGNATURES.get("._" if name.startswith("._") else name)
+    if signature is None:
+        return pieces
+    if _is_sequestered(path):
+        return None
+    start = next(pieces, b"")
+    return None if start.startswith(signature) else chain([start], pieces)
 
 
 def _confined(name: str) -> str:
