@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from flowkit.expressions.jsonpath import Place
+from flowkit.expressions.non_finite import keeping_non_finite
 
 
 class Number(float):
@@ -36,7 +37,7 @@ def _spelled(value: object) -> object:
     raise TypeError(f"{value!r} cannot be written as JSON")
 
 
-dump = msgspec.json.Encoder(enc_hook=_spelled).encode
+dump = keeping_non_finite(msgspec.json.Encoder(enc_hook=_spelled).encode, _spelled, Number)
 
 
 def parse(data: bytes) -> Any:

@@ -12,7 +12,7 @@ import msgspec
 from flowkit.expressions.nesting import DEEPEST, TooDeep, check_depth, is_too_deep
 from flowkit.model.errors import Reject
 from flowkit.records.base import BLOCK, LARGEST_RECORD, Chunk, Reader, Record, Rejected, TextFormat, Writer, too_large
-from flowkit.records.values import ENCODER, exact_float
+from flowkit.records.values import encode_lines, exact_float
 
 _OBJECTS = msgspec.json.Decoder(Record, float_hook=exact_float)
 _BAD_JSON = (msgspec.DecodeError, RecursionError)
@@ -218,7 +218,7 @@ class _LinesWriter(Writer):
         self._recode = None if format.is_utf8 else codecs.getincrementalencoder(format.encoding)().encode
 
     def _write(self, records: Sequence[Record]) -> None:
-        self._emit(ENCODER.encode_lines(records))
+        self._emit(encode_lines(records))
 
     def _emit(self, data: bytes) -> None:
         self._stream.write(self._recode(data.decode()) if self._recode else data)
@@ -226,7 +226,7 @@ class _LinesWriter(Writer):
 
 class _ArrayWriter(_LinesWriter):
     def _write(self, records: Sequence[Record]) -> None:
-        self._emit((b",\n" if self.count else b"[\n") + ENCODER.encode_lines(records)[:-1].replace(b"\n", b",\n"))
+        self._emit((b",\n" if self.count else b"[\n") + encode_lines(records)[:-1].replace(b"\n", b",\n"))
 
     def close(self) -> None:
         self._emit(b"\n]\n" if self.count else b"[]\n")

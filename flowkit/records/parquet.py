@@ -23,7 +23,7 @@ from flowkit.records.base import (
 from flowkit.records.csv_layout import column_names
 from flowkit.records.parquet_columns import Column, values_of
 from flowkit.records.schema import schema_of
-from flowkit.records.values import encode_json
+from flowkit.records.values import ENCODER
 
 _MOST_ROWS = 2000
 _ROW_GROUP_BYTES = 16 * 1024 * 1024
@@ -104,7 +104,7 @@ class _ParquetWriter(Writer):
         if set(map(type, names)) - {str} or not (names or self._columns):
             raise ValueError("it needs fields, with names that are text")
         # Whatever has a JSON spelling fits some column.
-        encode_json(records)
+        ENCODER.encode(records)
         values = {name: list(map(dict.get, records, repeat(name))) for name in names}
         try:
             data = pickle.dumps((len(records), values))

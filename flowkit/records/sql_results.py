@@ -49,7 +49,16 @@ def copy(query: Query, format: Format, path: str) -> Copy | None:
     [(count,)] = query.execute(f"COPY (SELECT {listed} FROM", f") TO {literal(path)} ({options})").fetchall()
     if isinstance(format, CSV):
         return _checked(Copy(path, count), format.delimiter or ",", len(names))
-    return Copy(path, count)
+    return None if _has_non_finite(path) else Copy(path, count)
+
+
+def _has_non_finite(path: str) -> bool:
+    """Whether the JSON may have a bare NaN or Infinity, which DuckDB writes and JSON does not allow."""
+    with open(path, "rb") as file:
+        while block := file.read(4 * BLOCK) + file.readline():
+            if b'":NaN' in block or b"Infinity" in block:
+                return True
+    return False
 
 
 def _checked(copy: Copy, delimiter: str, width: int) -> Copy | None:
@@ -73,12 +82,11 @@ def _written(name: str, kind: str, origin: Column | None, is_csv: bool) -> str |
         is_formula = f"regexp_matches({name}, {literal('^' + cells.FORMULA)})"
         return f"CASE WHEN {is_formula} THEN '''' || {name} ELSE nullif({name}, '') END"
     if kind == "DOUBLE":
-        value = name if is_csv else f"CASE WHEN isfinite({name}) THEN {name} END"
         if not (origin and origin.whole_as_integer):
-            return value
+            return name
         spelled = "VARCHAR" if is_csv else "JSON"
         is_whole = f"{name} = trunc({name}) AND abs({name}) <= {2**53}"
-        return f"CASE WHEN {is_whole} THEN {name}::BIGINT::{spelled} ELSE ({value})::{spelled} END"
+        return f"CASE WHEN {is_whole} THEN {name}::BIGINT::{spelled} ELSE {name}::{spelled} END"
     return name if kind == "VARCHAR" or kind in _SPELLED_ALIKE or re.fullmatch(r"DECIMAL\(.*\)", kind) else None
 
 

@@ -8,6 +8,8 @@ from typing import Any, Self
 import msgspec
 from pydantic import BaseModel
 
+from flowkit.expressions.non_finite import keeping_non_finite
+
 ZONED = "datetime with a zone"
 
 
@@ -55,7 +57,7 @@ def _plain(value: object) -> object:
 
 
 def _decimal(value: Decimal) -> object:
-    return msgspec.Raw(_decimal_text(value)) if value.is_finite() else None
+    return msgspec.Raw(_decimal_text(value)) if value.is_finite() else str(value)
 
 
 def _decimal_text(value: Decimal) -> str:
@@ -64,7 +66,9 @@ def _decimal_text(value: Decimal) -> str:
 
 _SCALARS = frozenset({str, int, float, bool, type(None), Number})
 ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format=_decimal)
-encode_json = ENCODER.encode
+"""It writes NaN and infinity as null, so it is not for output."""
+encode_json = keeping_non_finite(ENCODER.encode, _plain, Number)
+encode_lines = keeping_non_finite(ENCODER.encode_lines, _plain, Number)
 decode_json = msgspec.json.Decoder(float_hook=exact_float).decode
 
 

@@ -114,7 +114,7 @@ def test_formulas_are_written_as_text():
 
 def test_values_have_a_stated_spelling():
     record = {"a": [1], "b": float("nan"), "c": dt.date(2024, 3, 1), "d": Decimal("1.10"), "e": b"hi", "f": True}
-    assert JSONLines().encode([record]) == b'{"a":[1],"b":null,"c":"2024-03-01","d":1.10,"e":"aGk=","f":true}\n'
+    assert JSONLines().encode([record]) == b'{"a":[1],"b":"NaN","c":"2024-03-01","d":1.10,"e":"aGk=","f":true}\n'
     assert CSV(header=False).encode([record]) == b"[1],nan,2024-03-01,1.10,aGk=,true\n"
 
 
