@@ -9,6 +9,7 @@ from flowkit import Batch, Context, FlowFile, Reject, Session
 from flowkit.model.errors import DamagedContent, summary
 from flowkit.processors.batch_loops import loaded_parts
 from flowkit.processors.control.agenda import MOST_AT_ONCE, Agenda
+from flowkit.processors.text import line_marks
 from flowkit.session.outcome import means_waiting
 from flowkit.store.content import verify
 
@@ -18,7 +19,18 @@ Members = Callable[[], Iterator[Batch]]
 """Gives a bin's members in order, at most a page at a time, as often as it is called."""
 Merge = Callable[[Session, FlowFile, Members], FlowFile]
 _FEW_BATCHES = 4
-_OF_ONE_MEMBER = ("fragment.index", "fragment.count", "fragment.size", "record.count", "text.line.count", "file.size")
+_OF_ONE_MEMBER = (
+    "fragment.index",
+    "fragment.count",
+    "fragment.size",
+    "record.count",
+    "text.line.count",
+    "file.size",
+    line_marks.SPLIT,
+    line_marks.HEADER,
+    line_marks.START,
+    line_marks.END,
+)
 
 
 @dataclass

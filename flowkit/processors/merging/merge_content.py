@@ -1,6 +1,5 @@
 """MergeContent."""
 
-import re
 import shutil
 from collections.abc import Iterator
 from itertools import chain
@@ -12,10 +11,9 @@ from flowkit import Batch, FlowFile, Session, Text
 from flowkit.processors.batch_loops import loaded_parts
 from flowkit.processors.merging.base import Merging
 from flowkit.processors.merging.bins import Members
+from flowkit.processors.merging.seams import line_breaks, line_counts, restored
 from flowkit.store.content import CHUNK
 
-_LINE_ENDS = (b"\n", b"\r")
-_TEXT_TYPE = re.compile(r"^text/|json|xml|yaml|csv|sql")
 _ARCHIVE_TYPES = {"zip": "application/zip", "tar": "application/x-tar"}
 
 
@@ -27,7 +25,9 @@ class MergeContent(Merging):
 
     `strategy="defragment"` puts a split back together in order, under its old name, whose extension follows the
     fragments' if they all have another. If a fragment is missing or came twice,
-    all of them go to `failure`. Other results get a unique name with the members' extension.
+    all of them go to `failure`. Unless `demarcator` is set, SplitText's splits get back their line endings, blank
+    lines and byte order mark, and a header that is still as SplitText repeated it comes only once.
+    Other results get a unique name with the members' extension.
 
     The result has the attributes that its members agree on, and `merge.count`, `merge.bin.age` (ms) and
     `merge.reason`. The members go to `original` with `merge.uuid`. A damaged one is held, and left out.
@@ -73,44 +73,33 @@ class MergeContent(Merging):
             for text in (self.header, self.demarcator or b"", self.footer)
         )
         lines: int | None = 0
-        gap = header
-        for part in loaded_parts(members()):
-            counts = _line_counts(part)
+        gap, ending = header, b""
+        for number, part in enumerate(loaded_parts(members())):
+            counts = line_counts(part)
             lines = None if lines is None or not all(counts) else lines + sum(counts)
-            gaps = [demarcator] * len(part)
+            gaps, skips, ending = [demarcator] * len(part), [0] * len(part), b""
             if self.demarcator is None and any(counts):
-                gaps = _line_breaks(part, counts)
-            rows = zip([gap, *gaps], part.data, strict=False)
-            if part.is_loaded:
-                target.write(b"".join(cast(Iterator[bytes], chain.from_iterable(rows))))
-            else:
-                for (before, _), member in zip(rows, part, strict=True):
-                    target.write(before)
-                    with member.open() as source:
-                        shutil.copyfileobj(source, target, CHUNK)
+                gaps = line_breaks(part, counts)
+                if self.strategy == "defragment":
+                    mark, start, gaps, skips, ending = restored(part, counts, gaps)
+                    gap = gap if number else mark + gap + start
+            _write(target, part, [gap, *gaps[:-1]], skips)
             gap = gaps[-1]
-        target.write(footer)
+        target.write(ending + footer)
         # With a count of its own, the result is still known for lines in a further merge.
         return {"filename": self.filename(merged, members)} | ({"text.line.count": str(lines)} if lines else {})
 
 
-def _line_counts(batch: Batch) -> list[int]:
-    """How many of SplitText's lines each is, or 0. Lines that were since compressed, say, are lines no more."""
-    rows = list(zip(batch.column("text.line.count"), batch.column("mime.type"), strict=True))
-    known = {
-        (count, kind): int(count) if count and count.isdecimal() and (not kind or _TEXT_TYPE.search(kind)) else 0
-        for count, kind in set(rows)
-    }
-    return list(map(known.__getitem__, rows))
-
-
-def _line_breaks(batch: Batch, counts: list[int]) -> list[bytes]:
-    """What must follow each member, so that its last line does not run into the next."""
-    ends = [_last_byte(batch[row]) if data is None else data[-1:] for row, data in enumerate(batch.data)]
-    return [b"\n" if count and end not in _LINE_ENDS else b"" for count, end in zip(counts, ends, strict=True)]
-
-
-def _last_byte(flowfile: FlowFile) -> bytes:
-    with flowfile.open() as stream:
-        stream.seek(max(0, flowfile.size - 1))
-        return stream.read(1)
+def _write(target: BinaryIO, members: Batch, before: list[bytes], skips: list[int]) -> None:
+    """Write each member after its gap, and without as many of its first bytes as `skips` says."""
+    if members.is_loaded:
+        contents = cast(list[bytes], members.data)
+        if any(skips):
+            contents = [content[skip:] for content, skip in zip(contents, skips, strict=True)]
+        target.write(b"".join(chain.from_iterable(zip(before, contents, strict=True))))
+        return
+    for gap, member, skip in zip(before, members, skips, strict=True):
+        target.write(gap)
+        with member.open() as source:
+            source.read(skip)
+            shutil.copyfileobj(source, target, CHUNK)

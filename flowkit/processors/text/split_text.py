@@ -1,7 +1,7 @@
 """SplitText."""
 
 import io
-from itertools import accumulate, compress, islice
+from itertools import accumulate, compress, islice, pairwise, repeat
 from typing import BinaryIO, NamedTuple
 
 from pydantic import Field
@@ -10,11 +10,12 @@ from flowkit import Batch, Context, Reject, Session, Size
 from flowkit.model.units import format_size
 from flowkit.processors.builtin import Builtin
 from flowkit.processors.fragments import Fragments
+from flowkit.processors.text import line_marks
+from flowkit.processors.text.line_marks import BOM, LONGEST_RUN, spelled
 from flowkit.session.families import Numbered
 
 _BLOCK = 2 * 1024 * 1024
 _MOST_SPLITS = 10_000
-_BOM = b"\xef\xbb\xbf"
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
@@ -22,6 +23,8 @@ class _Splits(NamedTuple):
     contents: list[bytes]
     offsets: list[int]
     line_counts: list[int] | None
+    endings: list[bytes]
+    """What lies between each content and the next, or the end."""
     end: int
 
 
@@ -32,8 +35,8 @@ class SplitText(Builtin):
     Splits are numbered from 1 in `fragment.index`, and the last carries `fragment.count`. The input goes to
     `original`. One with a line past `max_size` goes to `failure`; splits already sent stay sent.
 
-    MergeContent's defragment joins the splits with LF. To get the line endings and blank lines back as they were,
-    set `remove_trailing_newlines=False`.
+    MergeContent's defragment gives back the same bytes, with the header once. It learns what was left out from
+    attributes such as `text.removed.end`.
     """
 
     relationships = ("splits", "original")
@@ -51,16 +54,18 @@ class SplitText(Builtin):
         with flowfile.open() as stream:
             header, start = self._header(stream)
             offset, made = session.position or (start, 0)
-            wanted = min(session.room, _MOST_SPLITS)
-            splits = self._read(stream, offset, flowfile.size, wanted)
-            # The last split must know that it is the last, even where blank lines follow it.
-            # Looking ahead from within a long run of them would read it again at each trigger.
-            looks_ahead = self.remove_trailing_newlines and splits.contents
-            end = _skip_line_endings(stream, splits.end) if looks_ahead else splits.end
-        finished = end >= flowfile.size
+            # Until a split is made, only blank lines can have been passed.
+            offset = offset if made else start
+            blank = self._blank_splits(stream, offset)
+            splits = self._read(stream, offset + len(blank), flowfile.size, min(session.room, _MOST_SPLITS))
+        finished = splits.end >= flowfile.size
         fragments = Fragments(flowfile)
         if splits.contents:
-            session.transfer(self._children(session, fragments, splits, header, made, finished), "splits")
+            children = self._children(session, fragments, splits, header, made, finished)
+            if not made and (removed := BOM[: start - len(header)] + blank):
+                first = children.slice(0, 1).with_columns({line_marks.START: [spelled(removed)]})
+                children = Batch.join([first, children.slice(1)])
+            session.transfer(children, "splits")
         made += len(splits.contents)
         if finished:
             session.transfer(fragments.original(made), "original")
@@ -68,19 +73,22 @@ class SplitText(Builtin):
             session.checkpoint(flowfile, (splits.end, made))
 
     def _children(
-        self,
-        session: Session,
-        fragments: Fragments,
-        splits: _Splits,
-        header: bytes,
-        made: int,
-        finished: bool,
+        self, session: Session, fragments: Fragments, splits: _Splits, header: bytes, made: int, finished: bool
     ) -> Batch:
         contents = [header + content for content in splits.contents] if header else splits.contents
         numbered = {"fragment.size": Numbered(list(map(len, contents)))}
         if splits.line_counts:
             numbered["text.line.count"] = Numbered(splits.line_counts)
-        return fragments.fork(
+        endings = splits.endings
+        is_regular = endings.count(endings[0]) == len(endings)
+        fragments.common |= {
+            line_marks.SPLIT: fragments.identifier,
+            line_marks.MIME_TYPE: fragments.parent.attributes.get("mime.type"),
+            line_marks.HEADER: line_marks.header_mark(header) if header else None,
+            line_marks.START: None,
+            line_marks.END: spelled(endings[0]) if is_regular else None,
+        }
+        children = fragments.fork(
             session,
             contents,
             first=made + 1,
@@ -89,12 +97,16 @@ class SplitText(Builtin):
             numbered=numbered,
             offsets=None if header else splits.offsets,
         )
+        if is_regular:
+            return children
+        spellings = {ending: spelled(ending) for ending in set(endings)}
+        return children.with_columns({line_marks.END: list(map(spellings.__getitem__, endings))})
 
     def _header(self, stream: BinaryIO) -> tuple[bytes, int]:
-        mark = stream.read(len(_BOM))
+        mark = stream.read(len(BOM))
         if mark.startswith(_UTF16_MARKS):
             raise Reject("The text is UTF-16, which cannot be split by bytes. Save it as UTF-8.")
-        start = len(_BOM) if mark == _BOM else 0
+        start = len(BOM) if mark == BOM else 0
         lines = self._lines(stream, start, self.header_lines, self.header_lines) if self.header_lines else []
         if 0 < len(lines) < self.header_lines:
             raise Reject(f"The text has {len(lines)} lines, fewer than header_lines={self.header_lines}.")
@@ -112,13 +124,38 @@ class SplitText(Builtin):
         *offsets, end = accumulate(map(len, pieces), initial=offset)
         if end - offset > self.max_size and max(map(len, pieces)) > self.max_size:
             raise self._too_large(offset)
-        if self.remove_trailing_newlines:
-            pieces = [piece.rstrip(b"\r\n") for piece in pieces]
-            if not all(pieces):
-                offsets = list(compress(offsets, pieces))
-                line_counts = line_counts and list(compress(line_counts, pieces))
-                pieces = list(filter(None, pieces))
-        return _Splits(pieces, offsets, line_counts, end)
+        if not (self.remove_trailing_newlines and pieces):
+            return _Splits(pieces, offsets, line_counts, [b""] * len(pieces), end)
+        contents = list(map(bytes.rstrip, pieces, repeat(b"\r\n")))
+        endings = list(map(bytes.removeprefix, pieces, contents))
+        if not all(contents):
+            offsets = list(compress(offsets, contents))
+            line_counts = line_counts and list(compress(line_counts, contents))
+            endings = _joined_over_blanks(endings, contents)
+            contents = list(filter(None, contents))
+        # The last split must know that it is the last, even where blank lines follow it.
+        blank = self._blank_splits(stream, end)
+        endings[-1] += blank
+        if end + len(blank) - offset > LONGEST_RUN and max(map(len, endings)) > LONGEST_RUN:
+            raise _too_many_blanks(offset)
+        return _Splits(contents, offsets, line_counts, endings, end + len(blank))
+
+    def _blank_splits(self, stream: BinaryIO, offset: int) -> bytes:
+        """What lies between an offset and the next split that would not be empty, or the end."""
+        if not self.remove_trailing_newlines:
+            return b""
+        stream.seek(offset)
+        run, rest = bytearray(), b""
+        while not rest and (block := stream.read(4096)):
+            rest = block.lstrip(b"\r\n")
+            run += block.removesuffix(rest)
+            if len(run) > LONGEST_RUN:
+                raise _too_many_blanks(offset)
+        if not rest or self.lines == 1:
+            return bytes(run)
+        # The next split begins with the blank lines that do not fill one of their own.
+        lines = bytes(run).splitlines(keepends=True)
+        return b"".join(lines[: len(lines) - len(lines) % self.lines])
 
     def _lines(self, stream: BinaryIO, offset: int, least: int, most: int) -> list[bytes]:
         """Whole lines from an offset: as many as a block holds, within these bounds, or all that are left."""
@@ -141,10 +178,14 @@ class SplitText(Builtin):
         return Reject(f"A split near byte {offset} is larger than {format_size(self.max_size)}. Raise max_size=.")
 
 
-def _skip_line_endings(stream: BinaryIO, offset: int) -> int:
-    stream.seek(offset)
-    while block := stream.read(4096):
-        if rest := block.lstrip(b"\r\n"):
-            return offset + len(block) - len(rest)
-        offset += len(block)
-    return offset
+def _joined_over_blanks(endings: list[bytes], contents: list[bytes]) -> list[bytes]:
+    """One ending for each content that is not empty, which takes in those of the empty ones after it."""
+    starts = [*compress(range(len(contents)), contents), len(contents)]
+    return [b"".join(endings[start:stop]) for start, stop in pairwise(starts)]
+
+
+def _too_many_blanks(offset: int) -> Reject:
+    return Reject(
+        f"After byte {offset} the text has more than {format_size(LONGEST_RUN)} of blank lines in a row. "
+        "Set remove_trailing_newlines=False."
+    )

@@ -116,7 +116,8 @@ def test_keys_have_bins_of_their_own_and_only_common_attributes_remain():
     [
         ({}, {}, "a\nb\nc"),
         ({}, {"demarcator": ""}, "abc"),
-        ({}, {"strategy": "defragment"}, "a\nb\nc"),
+        ({}, {"strategy": "defragment"}, "a\r\nb\nc\n"),
+        ({}, {"strategy": "defragment", "demarcator": ";"}, "a;b;c"),
         ({"remove_trailing_newlines": False}, {"strategy": "defragment"}, "a\r\nb\nc\n"),
     ],
 )

@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import re
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from flowkit import Flow, FlowFile, Queue, Unavailable, processor, source
 from flowkit.engine.clock import VirtualClock
 from flowkit.engine.engine import Engine
-from flowkit.processors import SplitText
+from flowkit.processors import CompressContent, MergeContent, SplitJson, SplitText
 from flowkit.testing import run
 
 # Lines of about 4096 bytes put a line ending on the edge of a block.
@@ -103,3 +104,72 @@ def test_the_last_split_is_known_across_a_long_run_of_blank_lines(lines, start, 
     out = run(SplitText(lines), [start + "\n" * 70_000 + end])
     assert [each.attributes.get("fragment.count") for each in out["splits"]][-1:] == [str(count)] * bool(count)
     assert out["original"][0].attributes["fragment.count"] == str(count)
+
+
+def defragmented(content, *steps, room=100, attributes=None):
+    @source
+    def feed():
+        yield FlowFile(content, attributes)
+
+    with Flow("f") as flow:
+        last = feed()
+        for step in (*steps, MergeContent(strategy="defragment"), sink()):
+            last >> Queue(max_count=room) >> step
+            last = step
+    out = run(flow)
+    assert not any("text.removed.end" in each.attributes for each in out["success"])
+    return [each.content for each in out["success"]]
+
+
+@settings(max_examples=200)
+@given(
+    text=st.lists(pieces | st.sampled_from([b"\n\n\n", b"\r\n\r\n", b"d" * 300_000]), max_size=20).map(b"".join),
+    mark=st.sampled_from([b"", b"\xef\xbb\xbf"]),
+    lines=st.integers(1, 3),
+    header_lines=st.integers(0, 2),
+    strip=st.booleans(),
+    room=st.sampled_from([1, 2, 100]),
+)
+def test_a_defragment_gives_back_the_same_bytes(text, mark, lines, header_lines, strip, room):
+    split = SplitText(lines, header_lines=header_lines, remove_trailing_newlines=strip)
+    has_splits = bool(model(text, lines, header_lines, strip))
+    assert defragmented(mark + text, split, room=room) == [mark + text] * has_splits
+
+
+@pytest.mark.parametrize("mime_type", ["text/csv", "application/octet-stream"])
+def test_many_and_large_splits_come_back_whatever_their_type(mime_type):
+    text = b"\xef\xbb\xbfid\r\n\r\n" + b"1\r\n" * 12_000 + b"2" * 3_000_000 + b"\n\n3"
+    assert defragmented(text, SplitText(header_lines=1), room=10_000, attributes={"mime.type": mime_type}) == [text]
+
+
+@pytest.mark.parametrize(
+    ("options", "change", "expected"),
+    [
+        ({}, bytes.upper, b"H\r\nA\r\n\r\nB\r\n"),
+        ({}, lambda line: line + b"\n", b"h\na\n\r\nb\n"),
+        ({"remove_trailing_newlines": False}, lambda line: line.strip(), b"h\na\n\nb"),
+        ({"header_lines": 1}, lambda split: split + b"!", b"h\r\na!\r\n\r\nb!\r\n"),
+        ({"header_lines": 1}, lambda split: b"same" + split[-1:], b"samea\r\n\r\nsameb\r\n"),
+    ],
+)
+def test_splits_that_a_step_changed_lose_nothing_and_stay_apart(options, change, expected):
+    @processor
+    def changing(flowfile):
+        return flowfile.replace(change(flowfile.content))
+
+    assert defragmented(b"h\r\na\r\n\r\nb\r\n", SplitText(**options), changing()) == [expected]
+
+
+def test_splits_that_are_text_no_more_get_nothing_back():
+    [merged] = defragmented(b"\xef\xbb\xbfa\r\n\nb\n", SplitText(), CompressContent())
+    assert gzip.decompress(merged) == b"ab"
+
+
+def test_a_later_split_does_not_get_back_what_an_earlier_one_removed():
+    assert defragmented(b"\xef\xbb\xbf[1,2]\r\n\r\n", SplitText(), SplitJson()) == [b"1\n2"]
+    assert defragmented(b"\xef\xbb\xbfa\r\nb\r\n", SplitText(2), SplitText(name="again")) == [b"a\r\nb"]
+
+
+def test_an_endless_run_of_blank_lines_fails_with_the_fix():
+    out = run(SplitText(), [b"a" + b"\n" * 5_000_000 + b"b"])
+    assert "remove_trailing_newlines=False" in out["failure"][0].attributes["error.message"]
