@@ -93,7 +93,8 @@ class UnpackContent(Expanding):
             raise unknown_format(archive, _READERS)
         # A checkpoint counts files, so it goes on by the rule that it was counted by. One without a rule counted most
         # metadata among them.
-        made, token, counts_metadata = (*(session.position or (0, None, False)), True)[:3]
+        made, token, *rule = session.position or (0, None, False)
+        counts_metadata = rule[0] if rule else True
         files = partial(self._files, archive, kind, counts_metadata=counts_metadata)
         progress = self._unfinished.take(token)
         if progress is None or progress.read > made:
