@@ -85,4 +85,10 @@ class ExecuteStreamCommand(CommandProcessor):
                     f"The command wrote more than {self.max_attribute_length} bytes for the attribute "
                     f"{self.output_attribute!r}. Raise max_attribute_length=, or leave out output_attribute=."
                 )
-        return output.decode(errors="replace")
+        try:
+            return output.decode()
+        except UnicodeDecodeError:
+            raise Reject(
+                f"What the command wrote for the attribute {self.output_attribute!r} is not UTF-8. "
+                "Convert it in the command, or leave out output_attribute=."
+            ) from None

@@ -177,6 +177,11 @@ def test_output_can_go_to_an_attribute_and_is_never_cut():
     assert "max_attribute_length" in out["failure"][0].attributes["error.message"]
 
 
+def test_output_that_is_not_text_is_not_put_in_an_attribute():
+    [failed] = run(ExecuteStreamCommand(["cat"], output_attribute="said"), [b"caf\xe9"])["failure"]
+    assert "not UTF-8" in failed.attributes["error.message"]
+
+
 def test_a_process_gives_its_output_byte_for_byte_or_nothing():
     step = ExecuteProcess(sh('printf "$A\\r\\n${PWD##*/}"'), environment={"A": 1}, working_directory="new")
     assert joined(run(step)["success"]) == b"1\r\nnew"
