@@ -1,11 +1,11 @@
 """What .ci/lowest relies on, and the uses of a library that its other tests do not reach."""
 
+import re
 import subprocess
 import sys
 import tomllib
 
 from packaging.requirements import Requirement
-from typer.main import get_command
 from typer.testing import CliRunner
 
 from flowkit.cli import app
@@ -30,17 +30,13 @@ for module in pkgutil.walk_packages(flowkit.__path__, "flowkit."):
     assert done.returncode == 0, done.stderr
 
 
-def commands(command, words=()):
+def commands(*words):
+    result = CliRunner().invoke(app, [*words, "--help"])
+    assert (result.exit_code, "Usage" in result.output) == (0, True), words
     yield words
-    if hasattr(command, "list_commands"):
-        context = command.context_class(command)
-        for name in command.list_commands(context):
-            yield from commands(command.get_command(context, name), (*words, name))
+    for name in re.findall(r"^  ([\w-]+)", result.output.partition("Commands:")[2], re.MULTILINE):
+        yield from commands(*words, name)
 
 
 def test_every_command_has_help():
-    found = list(commands(get_command(app)))
-    assert ("dags", "backfill") in found
-    for words in found:
-        result = CliRunner().invoke(app, [*words, "--help"])
-        assert (result.exit_code, "Usage" in result.output) == (0, True), words
+    assert {("init",), ("queue", "retry"), ("dags", "backfill")} <= set(commands())
