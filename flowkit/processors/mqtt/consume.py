@@ -1,117 +1,35 @@
 """ConsumeMQTT."""
 
-import asyncio
-import contextlib
-import hashlib
-import time
-from collections import deque
-from collections.abc import Coroutine, Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from pydantic import Field
 
 from flowkit import Context, Service, Session, Unavailable
+from flowkit.connections.masking import is_sensitive
+from flowkit.processors.mqtt.identity import own_client_id
+from flowkit.processors.mqtt.inbox import Inbox
+from flowkit.processors.mqtt.retained import LastValues
 from flowkit.processors.mqtt.topics import filter_fault
 from flowkit.processors.receiver import Receiver
 
-if TYPE_CHECKING:
-    from paho.mqtt.client import MQTTMessage
-
-    from flowkit.connections.mqtt import Client
-
-_MOST_MESSAGES = 10_000
-_MOST_BYTES = 16 * 1024 * 1024
-_BACKLOG_DELAY = 0.3
-"""How long a broker may take to begin sending what it kept."""
 _TRUTH = ("false", "true")
-
-
-class _Inbox:
-    """What one connection has received. Packet ids mean nothing on the next, so no ack ever crosses over."""
-
-    def __init__(self, client: "Client", context: Context) -> None:
-        self.client = client
-        self.messages: deque[MQTTMessage] = deque()
-        self.caught_up = False
-        self._asked = 0.0
-        self._question: asyncio.Task[None] | None = None
-        self._arrived = asyncio.Event()
-        self._is_quiet = False
-        self._size = 0
-        self._wake = client.on_lost = context.wake
-        client.on_message = self._add
-
-    def ask(self, question: Coroutine[Any, Any, None]) -> None:
-        """In the background: the answer may be behind more messages than the inbox holds."""
-        self._question = asyncio.create_task(question)
-        self._question.add_done_callback(lambda _: self._arrived.set())
-
-    async def look_for_backlog(self) -> None:
-        """Wait for a message, or until it has caught up. All that came before must have been acknowledged."""
-        while not (self.messages or self.caught_up):
-            if not self._question:
-                # A broker that has more sends it before its answer.
-                self._is_quiet, self._asked = True, self._asked or time.monotonic()
-                self.ask(self.client.round_trip())
-            elif not self._question.done():
-                self._arrived.clear()
-                await self._arrived.wait()
-            else:
-                question, self._question = self._question, None
-                question.result()
-                if self._is_quiet and (delay := self._asked + _BACKLOG_DELAY - time.monotonic()) > 0:
-                    await asyncio.sleep(delay)
-                else:
-                    self.caught_up = self._is_quiet
-
-    async def close(self) -> None:
-        if self._question:
-            self._question.cancel()
-            await asyncio.gather(self._question, return_exceptions=True)
-        await self.client.close()
-
-    def take(self, session: Session) -> "list[MQTTMessage]":
-        taken = [self.messages.popleft() for _ in range(min(len(self.messages), session.room))]
-        self._size -= _size_of(taken)
-        session.on_commit(partial(self._acknowledge, taken))
-        session.on_rollback(partial(self._put_back, taken))
-        return taken
-
-    def _add(self, message: "MQTTMessage") -> None:
-        if not self.messages:
-            self._wake()
-            self._arrived.set()
-            self._is_quiet = False
-        self.messages.append(message)
-        self._size += len(message.payload) + len(message.topic)
-        if self._is_full():
-            self.client.pause()
-
-    def _acknowledge(self, messages: "list[MQTTMessage]") -> None:
-        self.client.acknowledge(messages)
-        if not self._is_full():
-            self.client.resume()
-
-    def _put_back(self, messages: "list[MQTTMessage]") -> None:
-        self.messages.extendleft(reversed(messages))
-        self._size += _size_of(messages)
-
-    def _is_full(self) -> bool:
-        return len(self.messages) >= _MOST_MESSAGES or self._size >= _MOST_BYTES
 
 
 class ConsumeMQTT(Receiver):
     """Make a FlowFile of each MQTT message, and acknowledge it once it is on the disk.
 
     The broker keeps the session, and so the messages that come while the flow is stopped. It writes `mqtt.broker`,
-    `mqtt.topic`, `mqtt.qos`, `mqtt.isDuplicate` and `mqtt.isRetained`. A drain ends once the broker has no more.
+    `mqtt.topic`, `mqtt.qos`, `mqtt.isDuplicate`, `mqtt.isRetained`, and each user property as `mqtt.user.<name>`.
+    A drain ends once the broker has no more.
     """
 
     positional = ("topic",)
     relationships = ("message",)
 
-    topic: str | list[str] = Field(min_length=1, description="A topic filter, or several; `+` and `#` are wildcards")
+    topic: str | list[str] = Field(
+        min_length=1, description="A filter, or several. `+` and `#` are wildcards; `$share/GROUP/filter` is shared"
+    )
     connection: Service = Field(description="A Connection's id, or a URL such as `mqtts://user:password@host`")
     qos: Literal[0, 1] = Field(1, description="With 0, a message that is on its way in a crash is lost")
     client_id: str | None = Field(None, min_length=1, description="By default, derived from the store and the step")
@@ -124,32 +42,37 @@ class ConsumeMQTT(Receiver):
                 yield f"has the topic {each!r}, which {fault}."
 
     async def on_start(self, context: Context) -> None:
-        self._inbox: _Inbox | None = None
-        self._has_retained = False
+        self._inbox: Inbox | None = None
+        self._last_values = LastValues()
+        self._avoids_properties = False
+        """Whether it speaks MQTT 3.1.1 to get past a message whose properties paho cannot read."""
 
     async def on_trigger(self, session: Session, context: Context) -> None:
+        if context.stopping.is_set():
+            if self._inbox:
+                self._inbox.client.mute()
+                self._store(self._inbox, session)
+            self._last_values.save(session)
+            context.again_before_stop()
+            return
         try:
             inbox = self._inbox
-            if not inbox or (inbox.client.is_lost and not inbox.messages):
-                if context.stopping.is_set():
-                    return
+            if not inbox or (self._is_spent(inbox, context) and not inbox.messages):
                 inbox = await self._connect(session, context)
-            if not (inbox.caught_up or inbox.messages or context.stopping.is_set()):
+            if not (inbox.caught_up or inbox.messages):
                 await inbox.look_for_backlog()
-                if inbox.caught_up and not self._has_retained:
-                    session.state.update(filters=self._filters(), caught_up_with=self._filters())
+                if inbox.caught_up:
+                    session.state.pop("caught_up_with", None)
         except ConnectionError as error:
-            await self.on_stop(context)
+            await self._disconnect(context)
             raise Unavailable(str(error)) from None
-        if inbox.messages:
-            self._store(inbox, session)
+        self._store(inbox, session)
         if inbox.caught_up and context.draining:
             inbox.client.mute()
-        if inbox.messages or not inbox.caught_up or (inbox.client.is_lost and not context.draining):
+        if inbox.messages or not inbox.caught_up or self._is_spent(inbox, context):
             context.again()
-        if not context.draining:
-            # The broker does not send again what was published with QoS 0.
-            context.again_before_stop()
+        # The broker does not send again what was published with QoS 0.
+        context.again_before_stop()
 
     async def on_stop(self, context: Context) -> None:
         inbox, self._inbox = self._inbox, None
@@ -159,55 +82,80 @@ class ConsumeMQTT(Receiver):
     def _filters(self) -> list[str]:
         return [self.topic] if isinstance(self.topic, str) else self.topic
 
-    async def _connect(self, session: Session, context: Context) -> _Inbox:
+    def _is_spent(self, inbox: Inbox, context: Context) -> bool:
+        """Whether another connection must follow this one."""
+        if inbox.caught_up:
+            return not context.draining and (inbox.client.is_lost or self._avoids_properties)
+        return inbox.client.is_lost
+
+    async def _disconnect(self, context: Context) -> None:
+        if not (inbox := self._inbox):
+            return
+        client = inbox.client
+        self._avoids_properties &= not inbox.caught_up
+        if client.is_garbled and client.protocol == "5":
+            context.log.warning("A message's properties cannot be read, so the backlog is taken without properties.")
+            self._avoids_properties = True
+        if client.farewell == "Session taken over":
+            context.log.warning("Another client connected as %s. Give each its own client_id=.", client.identifier)
+        await self.on_stop(context)
+
+    async def _connect(self, session: Session, context: Context) -> Inbox:
         from flowkit.connections.mqtt import Client
 
-        await self.on_stop(context)
-        client = Client(context.connection(self.connection), self.client_id or _client_id(session, context))
-        inbox = _Inbox(client, context)
+        await self._disconnect(context)
+        client = Client(
+            context.connection(self.connection),
+            self.client_id or own_client_id(session, context),
+            protocol="3.1.1" if self._avoids_properties else None,
+        )
+        inbox = Inbox(client, context)
         await client.open()
         self._inbox = inbox
         filters = self._filters()
+        # They are never forgotten, since the session at a broker that the step comes back to may still have them.
         stale = [each for each in session.state.get("filters", []) if each not in filters]
+        session.state["filters"] = filters + stale
+        if not (client.resumed and session.state.get("caught_up_with") == filters):
+            session.state.pop("caught_up_with", None)
 
         async def subscribe() -> None:
             await client.listen(filters, self.qos, stale)
-            context.log.info("Subscribed to %s at %s as %s.", ", ".join(filters), client.address, client.identifier)
+            where = f"{client.address} as {client.identifier}, with MQTT {client.protocol}"
+            context.log.info("Subscribed to %s at %s.", ", ".join(filters), where)
 
         inbox.ask(subscribe())
-        # Subscribing makes the broker send retained messages again, which a session that went on has had.
-        self._has_retained = client.resumed and session.state.get("caught_up_with") == filters
-        if not self._has_retained:
-            session.state.update(filters=filters + stale, caught_up_with=None)
         return inbox
 
-    def _store(self, inbox: _Inbox, session: Session) -> None:
-        common = {"mqtt.broker": inbox.client.address, **({"mime.type": self.mime_type} if self.mime_type else {})}
+    def _store(self, inbox: Inbox, session: Session) -> None:
+        if not inbox.messages:
+            return
+        broker = inbox.client.address
+        common = {"mqtt.broker": broker, **({"mime.type": self.mime_type} if self.mime_type else {})}
         flowfiles = [
             session.create(
-                content=bytes(message.payload),
+                content=message.payload,
                 attributes={
                     **common,
                     "mqtt.topic": message.topic,
                     "mqtt.qos": str(message.qos),
-                    "mqtt.isDuplicate": _TRUTH[message.dup],
-                    "mqtt.isRetained": _TRUTH[message.retain],
+                    "mqtt.isDuplicate": _TRUTH[message.is_duplicate],
+                    "mqtt.isRetained": _TRUTH[message.is_retained],
+                    **_attributes_of(message.user_properties),
                 },
             )
-            for message in inbox.take(session)
-            if not (message.retain and self._has_retained)
+            for message in self._last_values.news(session, broker, inbox.take(session), resumed=inbox.client.resumed)
         ]
         if flowfiles:
-            session.report("receive", flowfiles, inbox.client.address)
+            session.report("receive", flowfiles, broker)
             session.transfer(flowfiles, "message")
 
 
-def _size_of(messages: "list[MQTTMessage]") -> int:
-    return sum(len(message.payload) + len(message.topic) for message in messages)
-
-
-def _client_id(session: Session, context: Context) -> str:
-    """23 letters and digits, which every broker must accept."""
-    with contextlib.closing(session.new_reader()) as reader:
-        identity = f"{reader.place.files.store_id}/{context.name}"
-    return f"flowkit{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+def _attributes_of(user_properties: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """A name that is repeated has a line for each value. Credentials are left out, as attributes are plain text."""
+    attributes: dict[str, str] = {}
+    for name, value in user_properties:
+        if not is_sensitive(name):
+            key = f"mqtt.user.{name}"
+            attributes[key] = f"{attributes[key]}\n{value}" if key in attributes else value
+    return attributes

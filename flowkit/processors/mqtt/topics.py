@@ -6,6 +6,7 @@ _LONGEST = 65535
 _NONCHARACTERS = "".join(chr(plane + end) for plane in range(0, 0x110000, 0x10000) for end in (0xFFFE, 0xFFFF))
 _FORBIDDEN = re.compile(f"[\0-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]")
 _FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
+_SHARED = re.compile(r"\$share/[^/+#]+/.+", re.DOTALL)
 
 
 def name_fault(topic: str) -> str | None:
@@ -16,12 +17,19 @@ def name_fault(topic: str) -> str | None:
 
 
 def filter_fault(topic: str) -> str | None:
+    if topic.startswith("$share/") and not _SHARED.fullmatch(topic):
+        return "must be $share/GROUP/filter, with no wildcard in the group's name"
     if not _FILTER.fullmatch(topic):
         return "has a wildcard out of place: + must be a whole level, and # the whole last one"
     return _spelling_fault(topic)
 
 
-def _spelling_fault(topic: str) -> str | None:
-    if _FORBIDDEN.search(topic):
+def text_fault(text: str) -> str | None:
+    """Why it cannot be a string in a packet, such as a user property's name or value."""
+    if _FORBIDDEN.search(text):
         return "holds a control character"
-    return None if 0 < len(topic.encode()) <= _LONGEST else f"must have 1 to {_LONGEST} bytes"
+    return f"is longer than {_LONGEST} bytes" if len(text.encode()) > _LONGEST else None
+
+
+def _spelling_fault(topic: str) -> str | None:
+    return text_fault(topic) if topic else "is empty"
