@@ -47,6 +47,12 @@ class Graph:
         # A step reaches strictly more steps than any that it feeds, unless they share a loop.
         order = sorted(self.steps, key=lambda name: -len(self._downstream[name] | {name}))
         self.steps = {name: self.steps[name] for name in order}
+        for step in self.steps.values():
+            for each in step.check_in(self) if step.usable else ():
+                self.problems.append(each if isinstance(each, Problem) else step.problem(each))
+
+    def downstream(self, name: str) -> list[Processor]:
+        return [step for each, step in self.steps.items() if each in self._downstream[name]]
 
     def relationships(self, name: str) -> list[str]:
         return relationships_of(self.steps[name])

@@ -20,6 +20,7 @@ TakesInput = Literal["always", "optional", "never"]
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
+    from flowkit.model.graph import Graph
     from flowkit.session.context import Context
     from flowkit.session.session import Session
 
@@ -138,6 +139,10 @@ class Processor(Connectable, _Model):
 
     def check(self) -> Iterable[str | Problem]:
         """Mistakes that the properties' types cannot catch, each a clause to follow the step's name."""
+        return ()
+
+    def check_in(self, graph: Graph) -> Iterable[str | Problem]:
+        """As `check`, for mistakes that involve other steps. It may keep what it needs to know of them to run."""
         return ()
 
     def get_relationships(self) -> Sequence[str]:
