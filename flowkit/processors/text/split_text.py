@@ -1,7 +1,8 @@
 """SplitText."""
 
 import io
-from itertools import accumulate, compress, islice, pairwise, repeat
+from itertools import accumulate, compress, islice, repeat
+from operator import add, ne, not_
 from typing import BinaryIO, NamedTuple
 
 from pydantic import Field
@@ -61,11 +62,9 @@ class SplitText(Builtin):
         finished = splits.end >= flowfile.size
         fragments = Fragments(flowfile)
         if splits.contents:
+            removed = b"" if made else BOM[: start - len(header)] + blank
             children = self._children(session, fragments, splits, header, made, finished)
-            if not made and (removed := BOM[: start - len(header)] + blank):
-                first = children.slice(0, 1).with_columns({line_marks.START: [spelled(removed)]})
-                children = Batch.join([first, children.slice(1)])
-            session.transfer(children, "splits")
+            session.transfer(_marked(children, removed, splits.endings), "splits")
         made += len(splits.contents)
         if finished:
             session.transfer(fragments.original(made), "original")
@@ -79,16 +78,14 @@ class SplitText(Builtin):
         numbered = {"fragment.size": Numbered(list(map(len, contents)))}
         if splits.line_counts:
             numbered["text.line.count"] = Numbered(splits.line_counts)
-        endings = splits.endings
-        is_regular = endings.count(endings[0]) == len(endings)
         fragments.common |= {
             line_marks.SPLIT: fragments.identifier,
             line_marks.MIME_TYPE: fragments.parent.attributes.get("mime.type"),
             line_marks.HEADER: line_marks.header_mark(header) if header else None,
             line_marks.START: None,
-            line_marks.END: spelled(endings[0]) if is_regular else None,
+            line_marks.END: spelled(splits.endings[0]),
         }
-        children = fragments.fork(
+        return fragments.fork(
             session,
             contents,
             first=made + 1,
@@ -97,10 +94,6 @@ class SplitText(Builtin):
             numbered=numbered,
             offsets=None if header else splits.offsets,
         )
-        if is_regular:
-            return children
-        spellings = {ending: spelled(ending) for ending in set(endings)}
-        return children.with_columns({line_marks.END: list(map(spellings.__getitem__, endings))})
 
     def _header(self, stream: BinaryIO) -> tuple[bytes, int]:
         mark = stream.read(len(BOM))
@@ -114,6 +107,34 @@ class SplitText(Builtin):
         return header, start + len(header)
 
     def _read(self, stream: BinaryIO, offset: int, size: int, wanted: int) -> _Splits:
+        splits = self._regular_lines(stream, offset, wanted) or self._any_lines(stream, offset, size, wanted)
+        if not (self.remove_trailing_newlines and splits.contents):
+            return splits
+        if not all(splits.contents):
+            splits = _without_blanks(splits)
+        # The last split must know that it is the last, even where blank lines follow it.
+        blank = self._blank_splits(stream, splits.end)
+        splits.endings[-1] += blank
+        end = splits.end + len(blank)
+        if end - offset > LONGEST_RUN and max(map(len, splits.endings)) > LONGEST_RUN:
+            raise _too_many_blanks(offset)
+        return splits._replace(end=end)
+
+    def _regular_lines(self, stream: BinaryIO, offset: int, wanted: int) -> _Splits | None:
+        """The quick way for the usual case: single lines that all lose the same ending."""
+        if self.lines > 1 or not self.remove_trailing_newlines:
+            return None
+        stream.seek(offset)
+        block = stream.read(min(_block_size(wanted), self.max_size))
+        ending = b"\r\n" if b"\r" in block else b"\n"
+        contents = block.split(ending, wanted)
+        used = len(block) - len(contents.pop())
+        if not contents or (ending == b"\r\n" and _has_line_ending(b"".join(contents))):
+            return None
+        offsets = list(accumulate(map(add, map(len, contents), repeat(len(ending))), initial=offset))
+        return _Splits(contents, offsets[:-1], None, [ending] * len(contents), offset + used)
+
+    def _any_lines(self, stream: BinaryIO, offset: int, size: int, wanted: int) -> _Splits:
         pieces = self._lines(stream, offset, self.lines, wanted * self.lines)
         line_counts = None
         if self.lines > 1:
@@ -124,21 +145,10 @@ class SplitText(Builtin):
         *offsets, end = accumulate(map(len, pieces), initial=offset)
         if end - offset > self.max_size and max(map(len, pieces)) > self.max_size:
             raise self._too_large(offset)
-        if not (self.remove_trailing_newlines and pieces):
+        if not self.remove_trailing_newlines:
             return _Splits(pieces, offsets, line_counts, [b""] * len(pieces), end)
         contents = list(map(bytes.rstrip, pieces, repeat(b"\r\n")))
-        endings = list(map(bytes.removeprefix, pieces, contents))
-        if not all(contents):
-            offsets = list(compress(offsets, contents))
-            line_counts = line_counts and list(compress(line_counts, contents))
-            endings = _joined_over_blanks(endings, contents)
-            contents = list(filter(None, contents))
-        # The last split must know that it is the last, even where blank lines follow it.
-        blank = self._blank_splits(stream, end)
-        endings[-1] += blank
-        if end + len(blank) - offset > LONGEST_RUN and max(map(len, endings)) > LONGEST_RUN:
-            raise _too_many_blanks(offset)
-        return _Splits(contents, offsets, line_counts, endings, end + len(blank))
+        return _Splits(contents, offsets, line_counts, list(map(bytes.removeprefix, pieces, contents)), end)
 
     def _blank_splits(self, stream: BinaryIO, offset: int) -> bytes:
         """What lies between an offset and the next split that would not be empty, or the end."""
@@ -159,7 +169,7 @@ class SplitText(Builtin):
 
     def _lines(self, stream: BinaryIO, offset: int, least: int, most: int) -> list[bytes]:
         """Whole lines from an offset: as many as a block holds, within these bounds, or all that are left."""
-        size = min(_BLOCK, max(4096, most * 256))
+        size = _block_size(most)
         while True:
             stream.seek(offset)
             block = stream.read(size)
@@ -178,10 +188,41 @@ class SplitText(Builtin):
         return Reject(f"A split near byte {offset} is larger than {format_size(self.max_size)}. Raise max_size=.")
 
 
-def _joined_over_blanks(endings: list[bytes], contents: list[bytes]) -> list[bytes]:
-    """One ending for each content that is not empty, which takes in those of the empty ones after it."""
-    starts = [*compress(range(len(contents)), contents), len(contents)]
-    return [b"".join(endings[start:stop]) for start, stop in pairwise(starts)]
+def _block_size(lines: int) -> int:
+    return min(_BLOCK, max(4096, lines * 256))
+
+
+def _has_line_ending(text: bytes) -> bool:
+    return b"\n" in text or b"\r" in text
+
+
+def _without_blanks(splits: _Splits) -> _Splits:
+    """Each empty split becomes part of the ending of the one before it. The first is never empty."""
+    contents, offsets, line_counts, endings, end = splits
+    kept = 0
+    for row in compress(range(len(contents)), map(not_, contents)):
+        kept = row - 1 if contents[row - 1] else kept
+        endings[kept] += endings[row]
+    return _Splits(
+        list(filter(None, contents)),
+        list(compress(offsets, contents)),
+        line_counts and list(compress(line_counts, contents)),
+        list(compress(endings, contents)),
+        end,
+    )
+
+
+def _marked(children: Batch, start: bytes, endings: list[bytes]) -> Batch:
+    """With what was removed before the first, and each ending that is not the first one's, which they share."""
+    if not start and endings.count(endings[0]) == len(endings):
+        return children
+    own = list(children.own)
+    spellings = {ending: spelled(ending) for ending in set(endings)}
+    for row in compress(range(len(own)), map(ne, endings, repeat(endings[0]))):
+        own[row] = {**own[row], line_marks.END: spellings[endings[row]]}
+    if start:
+        own[0] = {**own[0], line_marks.START: spelled(start)}
+    return Batch(children.shared, children.numbers, children.origins, own, children.data, children.claims)
 
 
 def _too_many_blanks(offset: int) -> Reject:
