@@ -19,7 +19,8 @@ from flowkit import FlowFile, Reject
 from flowkit.expressions.nesting import DEEPEST, is_too_deep
 from flowkit.processors.archives.expanding import Allowance
 from flowkit.processors.archives.formats import CODECS, decompressed
-from flowkit.processors.archives.reading import Options, package_entries, tar_entries, zip_entries
+from flowkit.processors.archives.reading import Options, package_entries, tar_entries
+from flowkit.processors.archives.zip_reading import zip_entries
 from flowkit.processors.text.json_scanner import Scanner
 from flowkit.records import CSV, Parquet, read
 from tests.fuzzing import damaged, fuzz, json_values, soup
