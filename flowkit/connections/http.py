@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import base64
 import ipaddress
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
@@ -99,7 +100,19 @@ def _base_url(connection: Connection) -> str:
     return f"{scheme or connection.conn_type}://{host}{port}/{'/'.join(filter(None, (host_path, path)))}"
 
 
-def _proxy_for(url: httpx.URL) -> str | None:
-    from urllib.request import getproxies, proxy_bypass
+def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    """Raises ConnectionError, since a mistake in the environment is not the URL's."""
+    import httpx
 
-    return None if is_loopback(url.host) or proxy_bypass(url.host) else getproxies().get(url.scheme)
+    from flowkit.connections.proxies import proxy_for
+
+    if is_loopback(url.host) or not (address := proxy_for(url.scheme, url.raw_host.decode(), url.port)):
+        return None
+    variables = f"{url.scheme.upper()}_PROXY or ALL_PROXY"
+    try:
+        proxy = httpx.Proxy(address)
+    except (ValueError, httpx.InvalidURL):
+        raise ConnectionError(f"the proxy in {variables} is not valid. Write it as http://host:port") from None
+    if proxy.url.scheme not in _SCHEMES and not find_spec("socksio"):
+        raise ConnectionError(f"the proxy in {variables} speaks SOCKS. Run `pip install socksio`")
+    return proxy

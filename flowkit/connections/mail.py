@@ -16,6 +16,7 @@ from typing import Any
 import aiosmtplib
 
 from flowkit.connections.connection import Connection
+from flowkit.connections.domains import ascii_domain
 from flowkit.connections.http import is_loopback
 
 # Seven bits pass every server, and a subject that is already encoded must stay as it is.
@@ -30,7 +31,7 @@ class MailRefused(Exception):
 
 
 class MailDeferred(Exception):
-    """The server put off a recipient. Nobody got the message."""
+    """The server is there, but put off or broke off this message. It may take others."""
 
 
 class MailServerDown(Exception):
@@ -67,9 +68,7 @@ def addresses(text: str) -> list[Address]:
             raise refusal
         if any(group.display_name for group in header.groups):
             raise refusal
-        return [
-            Address(each.display_name, each.username, each.domain.encode("idna").decode()) for each in header.addresses
-        ]
+        return [Address(each.display_name, each.username, ascii_domain(each.domain)) for each in header.addresses]
     except (ValueError, IndexError, AttributeError, TypeError, RecursionError):  # The parser raises all of these.
         raise refusal from None
 
@@ -110,11 +109,14 @@ class Mailer:
             await client.data(message)
             return reasons
         except aiosmtplib.SMTPResponseException as error:
-            if error.code >= 500 and error.code != _LOGIN_REQUIRED:
+            if error.code == _LOGIN_REQUIRED:
+                raise self._down(error) from None
+            if error.code >= 500:
                 raise MailRefused(f"The mail server refused the message: {error.code} {error.message}") from None
-            raise self._down(error) from None
+            raise MailDeferred(f"The mail server put the message off: {error.code} {error.message}") from None
         except (aiosmtplib.SMTPException, OSError) as error:
-            raise self._down(error) from None
+            client.close()
+            raise MailDeferred(f"The mail server broke off in the middle of the message: {error}") from None
         except asyncio.CancelledError:
             client.close()
             raise
@@ -185,7 +187,7 @@ def _settings(connection: Connection) -> dict[str, Any]:
     ):
         start_tls = False
     return {
-        "hostname": connection.host,
+        "hostname": ascii_domain(connection.host),
         "port": connection.port or (465 if implicit else 587 if connection.login else 25),
         "username": connection.login or None,
         "password": connection.password,

@@ -18,6 +18,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from flowkit.connections.connection import Connection
+from flowkit.connections.domains import ascii_domain
 from flowkit.connections.mqtt_link import UNUSED_FILTER, Link
 from flowkit.connections.tls import TLS_EXTRAS, client_context
 
@@ -57,7 +58,7 @@ class Client:
             raise ValueError(f"{connection} has the protocol {protocol!r}. Use 5 or 3.1.1, or remove the extra.")
         secure = _IS_SECURE[connection.conn_type] or any(name in extra for name in TLS_EXTRAS)
         self._connection = connection
-        self._host, self._port = connection.host, connection.port or (8883 if secure else 1883)
+        self._host, self._port = ascii_domain(connection.host), connection.port or (8883 if secure else 1883)
         self._protocols = [protocol] if protocol else list(_PROTOCOLS)
         self._keepalive = int(extra.get("keepalive", 60))
         self._tls = client_context(extra) if secure else None

@@ -14,6 +14,7 @@ from flowkit.expressions import Template, TemplateError
 from flowkit.expressions.errors import quoted
 from flowkit.model.units import format_size
 from flowkit.processors.builtin import Builtin
+from flowkit.processors.deferrals import Deferrals
 
 if TYPE_CHECKING:
     from email.headerregistry import Address
@@ -36,7 +37,7 @@ class PutEmail(Builtin):
 
     A message goes to all its recipients or, if the server refuses one, to none of them and to `failure`.
     An entry that reads the FlowFile must give one address, so data cannot add recipients.
-    While the server is down or refuses the login, the step waits.
+    While the server is down or refuses the login, the step waits. A message that it puts off lets others pass.
     """
 
     positional = ("to",)
@@ -69,9 +70,10 @@ class PutEmail(Builtin):
     def on_start(self, context: Context) -> None:
         self._html = self._page()
         self._idle: list[Mailer] = []
+        self._deferrals = Deferrals()
 
     async def on_trigger(self, session: Session, context: Context) -> None:
-        from flowkit.connections.mail import Mailer, MailRefused, MailServerDown
+        from flowkit.connections.mail import MailDeferred, Mailer, MailRefused, MailServerDown
 
         if (flowfile := session.get()) is None:
             return
@@ -81,13 +83,16 @@ class PutEmail(Builtin):
             await mailer.send(mail)
         except (MailRefused, TemplateError) as error:
             raise Reject(str(error)) from None
+        except MailDeferred as error:
+            self._deferrals.put_off(session, context, flowfile, error)
+            return
         except MailServerDown as error:
-            # The next attempt reads the Connection again, which may have been mended.
             await mailer.close()
             raise Unavailable(str(error)) from None
         finally:
             if mailer.is_connected:
                 self._idle.append(mailer)
+        self._deferrals.sent(flowfile)
         session.report(
             "send", flowfile, "mailto:" + ",".join(each.addr_spec for each in (*mail.to, *mail.cc, *mail.bcc))
         )

@@ -8,10 +8,10 @@ import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from flowkit import Connection, Flow, FlowError, FlowFile, Variable
+from flowkit import Connection, Flow, FlowError, FlowFile, Queue, Variable
 from flowkit.connections import mail
 from flowkit.connections.probes import probe
-from flowkit.processors import GenerateFlowFile, PutEmail
+from flowkit.processors import GenerateFlowFile, PutEmail, UpdateAttribute
 from flowkit.testing import run
 from tests.servers import free_port
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(login_data|Requiring AUTH).*"
 
 class Postbox:
     def __init__(self):
-        self.port = free_port()
+        self.port, self.busy_for = free_port(), 0
         self.messages, self.recipients, self.logins = [], [], []
 
     def url(self, login="", extra="", scheme="smtp"):
@@ -33,10 +33,17 @@ class Postbox:
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("gone"):
             return "550 No such user"
+        if address.startswith("full"):
+            return "452 Mailbox full"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if envelope.rcpt_tos[0].startswith("cut"):
+            server.transport.abort()
+        if self.busy_for or envelope.rcpt_tos[0].startswith(("odd", "cut")):
+            self.busy_for = max(0, self.busy_for - 1)
+            return "451 Try again later"
         self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         self.recipients.append(envelope.rcpt_tos)
         return "250 OK"
@@ -162,3 +169,39 @@ async def test_to_some_reaches_those_accepted_and_names_the_others(serve):
     await mailer.close()
     assert refused == ["gone@example.com (550 No such user)"]
     assert box.recipients == [["a@example.com"]]
+
+
+@pytest.mark.parametrize("kind", ["odd", "full", "cut"])
+def test_messages_that_are_put_off_let_the_others_pass(serve, kind):
+    box = serve()
+    names = [f"{kind}1", f"{kind}2", "a", "b"]
+    out = send(PutEmail("{{ to }}@example.com"), box.url(), *({"to": name} for name in names))
+    assert box.recipients == [["a@example.com"], ["b@example.com"]]
+    assert sorted(each.attributes["to"] for each in out["failure"]) == names[:2]
+
+
+def test_a_message_that_is_put_off_lets_those_of_lower_priority_pass(serve):
+    box = serve()
+    with Flow("f") as flow:
+        step = UpdateAttribute({"seen": "yes"})
+        GenerateFlowFile(name="feed") >> step >> Queue(priority="{{ rank }}") >> PutEmail("{{ to }}@example.com")
+    inputs = [FlowFile("", {"to": to, "rank": str(rank)}) for rank, to in enumerate(["odd", "a", "odd"])]
+    run(flow, {"feed": inputs}, connections={"smtp_default": box.url()}, advance="5 min")
+    assert box.recipients == [["a@example.com"]]
+
+
+def test_the_step_waits_while_every_message_is_put_off(serve):
+    box = serve()
+    box.busy_for = 1000
+    out = send(PutEmail("a@example.com"), box.url(), {}, {})
+    assert (len(out.queued), out["failure"]) == (2, [])
+    box.busy_for = 20
+    out = run(PutEmail("a@example.com"), ["1", "2"], connections={"smtp_default": box.url()}, advance="10 min")
+    assert len(out["success"]) == 2
+
+
+def test_a_domain_is_not_turned_into_another(serve):
+    box = serve()
+    out = send(PutEmail("{{ to }}"), box.url(), *({"to": to} for to in ["a@Straße.test", "a@βόλος.test", "a@☃.test"]))
+    assert box.recipients == [["a@xn--strae-oqa.test"], ["a@xn--nxasmm1c.test"]]
+    assert len(out["failure"]) == 1

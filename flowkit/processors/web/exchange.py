@@ -1,6 +1,7 @@
 """One request and its response, redirects included."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from flowkit import Context, FlowFile, Reject
 from flowkit.connections import mask
 from flowkit.connections.http import Endpoint
 from flowkit.model.units import format_size
-from flowkit.processors.archives.formats import SAFE_SLICE, Decompressor
-from flowkit.processors.web.messages import Body
+from flowkit.processors.web.codings import ACCEPTED, BrokenCoding, Decoder, UnknownCoding
+from flowkit.processors.web.messages import Body, Progress
 
 _CHUNK = 256 * 1024
 _MOST_REDIRECTS = 10
@@ -63,13 +64,19 @@ class Caller:
         return self._endpoints[service]
 
     async def tidy(self, *, everything: bool = False) -> None:
-        """Close pools, with no request in flight. Connections are then read afresh."""
+        """Close pools, with no request in flight. Certificate files are then read afresh."""
         if everything or len(self._endpoints) > _MOST_ENDPOINTS:
             while self._endpoints:
                 await self._endpoints.popitem()[1].close()
 
     async def call(
-        self, endpoint: Endpoint, method: str, rest: str, headers: dict[str, str], content: FlowFile | None
+        self,
+        endpoint: Endpoint,
+        method: str,
+        rest: str,
+        headers: dict[str, str],
+        content: FlowFile | None,
+        progress: Progress,
     ) -> Reply:
         began = time.monotonic()
         url = _joined(endpoint.url, rest)
@@ -77,14 +84,19 @@ class Caller:
         shown = mask(f"{_origin(url)}/{'…/' * (endpoint.url.path != '/')}{rest.partition('?')[0].lstrip('/')}")
         headers = {"user-agent": "flowkit", "accept-encoding": "identity", **endpoint.headers, **headers}
         for _ in range(_MOST_REDIRECTS):
-            response = await endpoint.send(_request(method, url, headers, content), self._timeout)
-            try:
-                target = _redirect(response, is_safe=method in ("GET", "HEAD"))
-                if target is None:
-                    return await self._reply(response, shown, began)
-            finally:
-                await response.aclose()
-            if response.status_code == 303 and method != "HEAD":
+            is_safe = method in ("GET", "HEAD")
+            if progress.result_url and not is_safe:
+                target, sees_other = httpx.URL(progress.result_url), True
+            else:
+                response = await endpoint.send(_request(method, url, headers, content), self._timeout)
+                try:
+                    if (next_url := _redirect(response, is_safe=is_safe)) is None:
+                        return await self._reply(response, shown, began)
+                finally:
+                    await response.aclose()
+                target, sees_other = next_url, response.status_code == 303
+            if sees_other and not is_safe:
+                progress.result_url = str(target)
                 method, content = "GET", None
                 headers.pop("content-type", None)
             if _origin(target) != _origin(url):
@@ -98,19 +110,14 @@ class Caller:
 
     async def _reply(self, response: httpx.Response, shown: str, began: float) -> Reply:
         body, start = Body(self.scratch), b""
-        try:
-            async for chunk in _decoded(response, shown):
-                if not (response.is_success and self._keeps_body):
-                    start += chunk
-                    if len(start) > _CHUNK // 4:
-                        break
-                elif body.size + len(chunk) > self._max_size:
-                    raise Reject(f"The response of {shown} is over {format_size(self._max_size)}. Raise max_size=.")
-                else:
-                    await body.add(chunk)
-        except BaseException:
-            body.discard()
-            raise
+        if response.is_success and self._keeps_body:
+            try:
+                await self._fill(body, response, shown)
+            except BaseException:
+                body.discard()
+                raise
+        else:
+            start = await _start_of(response)
         # Masked before it is cut, since half of a secret would not be known.
         excerpt = "" if response.is_success else " ".join(mask(start.decode(errors="replace")).split())
         attributes: dict[str, str | None] = {
@@ -122,38 +129,42 @@ class Caller:
         }
         return Reply(response, body, excerpt[:_LONGEST_EXCERPT], attributes)
 
-
-def _decoded(response: httpx.Response, shown: str) -> AsyncIterator[bytes]:
-    """httpx expands all that it has read at once, which for 64 KB can be gigabytes."""
-    coding = response.headers.get("content-encoding")
-    if coding is None:
-        return response.aiter_bytes()
-    if sum(each.strip().lower() in ("gzip", "deflate", "br", "zstd") for each in coding.split(",")) > 1:
-        raise Reject(f"The response of {shown} is compressed more than once. Have the server compress it once at most.")
-    if (name := coding.strip().lower()) in ("gzip", "zstd"):
-        return _every_member(response, Decompressor(name))
-
-    async def slices() -> AsyncIterator[bytes]:
-        async for chunk in response.aiter_raw():
-            for start in range(0, len(chunk), SAFE_SLICE):
-                yield chunk[start : start + SAFE_SLICE]
-
-    headers = {"content-encoding": coding}
-    return httpx.Response(200, headers=headers, content=slices(), request=response.request).aiter_bytes()
+    async def _fill(self, body: Body, response: httpx.Response, shown: str) -> None:
+        try:
+            async for piece in _decoded(response):
+                if body.size + len(piece) > self._max_size:
+                    raise Reject(f"The response of {shown} is over {format_size(self._max_size)}. Raise max_size=.")
+                await body.add(piece)
+        except UnknownCoding as error:
+            raise Reject(f"The response of {shown} {error}. Have the server use at most one of {ACCEPTED}.") from None
+        except (BrokenCoding, httpx.HTTPError) as error:
+            cause, method = mask(str(error) or type(error).__name__), response.request.method
+            if method in ("POST", "PATCH"):
+                raise Reject(
+                    f"{shown} carried out the {method} and answered {response.status_code}, but the response is not "
+                    f"whole: {cause}. A retry would send the {method} again."
+                ) from None
+            raise httpx.ReadError(cause) from None
 
 
-async def _every_member(response: httpx.Response, decompressor: Decompressor) -> AsyncIterator[bytes]:
-    """httpx stops at the end of gzip's first member, and takes one that is cut short for the whole."""
-    has_body = False
-    try:
-        async for chunk in response.aiter_raw():
-            has_body = True
-            for piece in decompressor.feed(chunk):
-                yield piece
-        if has_body:
-            decompressor.finish()
-    except Reject as error:
-        raise httpx.DecodingError(str(error)) from None
+async def _decoded(response: httpx.Response) -> AsyncIterator[bytes]:
+    """httpx passes on codings that it does not know and data that is cut short, and expands without a bound."""
+    decoder = Decoder(response.headers.get("content-encoding", ""))
+    async for chunk in response.aiter_raw():
+        for piece in decoder.feed(chunk):
+            yield piece
+    decoder.finish()
+
+
+async def _start_of(response: httpx.Response) -> bytes:
+    """Of a body that is not kept. The status has said all that matters, so one that breaks is no error."""
+    start = b""
+    with contextlib.suppress(httpx.HTTPError, BrokenCoding, UnknownCoding):
+        async for piece in _decoded(response):
+            start += piece
+            if len(start) > _CHUNK // 4:
+                break
+    return start
 
 
 def _origin(url: httpx.URL) -> str:

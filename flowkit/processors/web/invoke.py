@@ -18,13 +18,13 @@ from flowkit.processors.builtin import Builtin
 from flowkit.processors.web.address import Address
 from flowkit.processors.web.allowance import Allowance
 from flowkit.processors.web.health import Health
-from flowkit.processors.web.messages import KeptName, is_credential
+from flowkit.processors.web.messages import KeptName, Progress, is_credential
 
 if TYPE_CHECKING:
     from flowkit.processors.web.exchange import Reply
 
 Method = Annotated[Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda m: str(m).upper())]
-Result = tuple[FlowFile | None, "Reply | Exception"]
+Result = tuple[FlowFile | None, "Reply | Exception", Progress]
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _BREAKS_HEADER = re.compile("[\0-\x08\x0a-\x1f\x7f]")
 _FRAMING_HEADERS = ("host", "content-length", "transfer-encoding")
@@ -41,8 +41,8 @@ class InvokeHTTP(Builtin):
 
     After a 2xx the body goes to `response` and the FlowFile to `original`; either may be left unconnected. A service
     that is down, or answers 429, makes the step wait. 408, 5xx and timeouts are tried again (`retries` is 5 here).
-    Any other answer goes to `failure`. Results keep their order but for retries; the server sees up to `in_flight`
-    requests at once, in any order.
+    Any other answer goes to `failure`. A POST that was answered with 2xx or 303 is not tried again. Results keep their
+    order but for retries; the server sees up to `in_flight` requests at once, in any order.
     """
 
     positional = ("url",)
@@ -98,17 +98,25 @@ class InvokeHTTP(Builtin):
         if not self._caller.scratch:
             self._scratch = session.scratch_folder()
             self._caller.scratch = self._scratch.name
-        results = await self._call_all(session, context) if context.has_input else [(None, await self._try(None))]
+        results = await (self._call_all(session, context) if context.has_input else self._call_once())
         waiting: list[FlowFile] = []
         reason = None
-        for flowfile, result in results:
+        for flowfile, result, progress in results:
+            if flowfile and progress.result_url:
+                self._note_progress(session, flowfile, result, progress)
             if not isinstance(result, Exception) and result.response.is_success:
                 await self._succeed(session, flowfile, result)
                 continue
             error = self._judge(flowfile, result, context)
+            if progress.result_url:
+                error = self._after_see_other(error)
             if flowfile is None:
                 await self._caller.tidy(everything=True)
-                raise error
+                if not (progress.result_url or (isinstance(result, Reject) and self.method in ("POST", "PATCH"))):
+                    raise error
+                # The server may have carried it out, and a failed trigger would send it again.
+                context.log.error("%s", error)
+                continue
             if isinstance(error, Unavailable):
                 waiting.append(flowfile)
                 reason = error
@@ -124,8 +132,8 @@ class InvokeHTTP(Builtin):
                 waiting = []
             session.fail(waiting, reason)
         self._health.end(context)
-        # After trouble, a Connection that has been mended is read again.
-        await self._caller.tidy(everything=any(_is_trouble(result, 401, 403) for _, result in results))
+        # After trouble, certificate files that have been mended are read again.
+        await self._caller.tidy(everything=any(_is_trouble(result, 401, 403) for _, result, _ in results))
 
     async def on_stop(self, context: Context) -> None:
         await self._caller.tidy(everything=True)
@@ -141,24 +149,45 @@ class InvokeHTTP(Builtin):
                 for part in value.split(";") if name.lower() == "cookie" else [value]:
                     remember_secret(part.strip().rpartition(" ")[2])
 
+    def _note_progress(
+        self, session: Session, flowfile: FlowFile, result: "Reply | Exception", progress: Progress
+    ) -> None:
+        """Have the next attempt fetch only the result. A refusal is final, as the 303 may have led to a login page."""
+        if _is_trouble(result):
+            session.state[_result_key(flowfile)] = progress.result_url
+        else:
+            session.state.pop(_result_key(flowfile), None)
+
+    def _after_see_other(self, error: Exception) -> Exception:
+        """Only this FlowFile's result is out of reach, so the step does not wait."""
+        kind = ServiceError if isinstance(error, Unavailable | ServiceError) else Reject
+        return kind(f"The {self.method} was answered with 303, but its result could not be fetched: {error}")
+
+    async def _call_once(self) -> list[Result]:
+        progress = Progress()
+        return [(None, await self._try(None, progress), progress)]
+
     async def _call_all(self, session: Session, context: Context) -> list[Result]:
         """Keep requests in flight until it is time to commit, and give the results in the queue's order."""
-        calls: list[tuple[FlowFile, asyncio.Task[Reply | Exception]]] = []
+        calls: list[tuple[FlowFile, asyncio.Task[Reply | Exception], Progress]] = []
         running: set[asyncio.Task[Reply | Exception]] = set()
         deadline = session.deadline if self.options.timeout else time.monotonic() + _LONGEST_TRIGGER
         allowed = self._allowance.left()
         async with asyncio.TaskGroup() as group:
             while len(calls) < min(session.room, allowed) and (flowfile := session.get()):
-                calls.append((flowfile, task := group.create_task(self._try(flowfile))))
+                progress = Progress(
+                    None if self.method in ("GET", "HEAD") else session.state.get(_result_key(flowfile))
+                )
+                calls.append((flowfile, task := group.create_task(self._try(flowfile, progress)), progress))
                 running.add(task)
                 if len(running) == self.in_flight:
                     done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                     is_late = time.monotonic() > deadline or context.stopping.is_set()
                     if is_late or any(_is_trouble(each.result()) for each in done):
                         break
-        return [(flowfile, task.result()) for flowfile, task in calls]
+        return [(flowfile, task.result(), progress) for flowfile, task, progress in calls]
 
-    async def _try(self, flowfile: FlowFile | None) -> "Reply | Exception":
+    async def _try(self, flowfile: FlowFile | None, progress: Progress) -> "Reply | Exception":
         import httpx
 
         try:
@@ -170,7 +199,7 @@ class InvokeHTTP(Builtin):
                 return Unavailable(str(error)) if self.connection else Reject(f"The URL is not valid: {error}")
             content = flowfile if self.method in ("POST", "PUT", "PATCH") else None
             try:
-                return await self._caller.call(endpoint, self.method, rest, headers, content)
+                return await self._caller.call(endpoint, self.method, rest, headers, content, progress)
             except httpx.HTTPError as error:
                 why = mask(f"{endpoint.url.netloc.decode()}: {str(error) or type(error).__name__}")
                 if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
@@ -180,6 +209,8 @@ class InvokeHTTP(Builtin):
                 self._allowance.spend()
         except TemplateError as error:
             return Reject(str(error))
+        except ConnectionError as error:
+            return Unavailable(str(error))
         except Exception as error:
             return error
 
@@ -227,6 +258,10 @@ class InvokeHTTP(Builtin):
             return Unavailable(str(result))
         self._health.failed(str(result))
         return ServiceError(str(result))
+
+
+def _result_key(flowfile: FlowFile) -> str:
+    return f"result/{flowfile.uuid}"
 
 
 def _is_trouble(result: "Reply | Exception", *also: int) -> bool:

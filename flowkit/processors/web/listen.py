@@ -19,6 +19,7 @@ from flowkit.connections import remember_secret
 from flowkit.connections.http import is_loopback
 from flowkit.expressions import Template
 from flowkit.processors.receiver import Receiver
+from flowkit.processors.web.codings import ACCEPTED, BrokenCoding, Decoder, UnknownCoding
 from flowkit.processors.web.messages import Body, KeptName
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ Headers = dict[bytes, bytes]
 _LONGEST_WAIT_FOR_ROOM = 1.0
 _LONGEST_FILENAME = 200
 _MOST_GATHERINGS = 4
+_CODING = b"content-encoding"
 _TURNS_TO_READ_A_REQUEST = 3
 
 
@@ -59,7 +61,7 @@ class ListenHTTP(Receiver):
 
     Under back-pressure and at a stop the answer is 503, and nothing is kept. Requests from web pages are refused.
     It writes `mime.type`, `restlistener.remote.source.host`, `restlistener.request.uri`, and `filename` from the
-    header of that name. A drain does not listen.
+    header of that name. A compressed body is decompressed, or refused. A drain does not listen.
     """
 
     positional = ("port",)
@@ -68,7 +70,8 @@ class ListenHTTP(Receiver):
     host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs `token`")
     path: str | None = Field(None, description="The only path to accept; by default, any")
     token: SecretStr | None = Field(None, description="What must follow `Authorization: Bearer`; may be a template")
-    max_size: Size = Field(100 * 1024**2, description="A larger body gets 413")
+    max_size: Size = Field(100 * 1024**2, description="A larger body gets 413, before or after it is decompressed")
+    decompress: bool = Field(True, description="Undo `Content-Encoding`. If not, it is kept as an attribute")
     headers: list[KeptName] = Field([], description="Headers to keep, each as `http.headers.<name>` in lower case")
     parameters: list[KeptName] = Field([], description="Query parameters to keep, each as `http.query.param.<name>`")
     client_timeout: Duration = Field(30.0, gt=0, description="How long a client may stall before it is cut off")
@@ -90,7 +93,8 @@ class ListenHTTP(Receiver):
         self._waiting: deque[_Request] = deque()
         self._timer: asyncio.TimerHandle | None = None
         self._held_back = False
-        self._kept_headers = {name.lower().encode() for name in (*self.headers, "content-encoding")}
+        kept = {name.lower().encode() for name in self.headers}
+        self._kept_headers = kept - {_CODING} if self.decompress else kept | {_CODING}
         self._token = b""
         if self.token is not None:
             token = Template(self.token.get_secret_value()).render(None).strip()
@@ -162,11 +166,20 @@ class ListenHTTP(Receiver):
         self, scope: Event, receive: Callable[[], Awaitable[Event]], send: Callable[[Event], Awaitable[None]]
     ) -> None:
         headers: Headers = dict(scope["headers"])
+        for name in (_CODING, b"transfer-encoding"):
+            if name in headers:
+                headers[name] = b", ".join(value for each, value in scope["headers"] if each == name)
         answer = self._answer_to_head(scope, headers)
         if answer is None:
             body = Body(self._scratch.name)
             try:
-                answer = await self._read(body, receive) or await self._store(body, self._attributes(scope, headers))
+                decoder = Decoder(headers.get(_CODING, b"").decode("latin-1") if self.decompress else "")
+                answer = await self._read(body, receive, decoder)
+                answer = answer or await self._store(body, self._attributes(scope, headers))
+            except UnknownCoding as error:
+                answer = _Answer(415, f"The body {error}.\n", ((b"accept-encoding", ACCEPTED.encode()),))
+            except BrokenCoding as error:
+                answer = _Answer(400, f"The body is not whole: {error}. Send it again.\n")
             except OSError as error:
                 self._context.log.error("Cannot keep a request's body: %s", error)
                 answer = _BUSY
@@ -198,20 +211,27 @@ class ListenHTTP(Receiver):
         if b"upgrade" in headers and b"upgrade" in headers.get(b"connection", b"").lower():
             # The parser skips the body of such a request, which would be stored as empty.
             return _Answer(400, "Send plain HTTP/1.1, with no Upgrade header.\n", ((b"connection", b"close"),))
+        if headers.get(b"transfer-encoding", b"chunked").strip().lower() != b"chunked":
+            return _Answer(501, "The only Transfer-Encoding is chunked. To compress, use Content-Encoding.\n")
         if int(headers.get(b"content-length", 0)) > self.max_size:
             return self._too_large()
         if self._is_busy():
             return _BUSY
         return _STORED if scope["method"] == "HEAD" else None
 
-    async def _read(self, body: Body, receive: Callable[[], Awaitable[Event]]) -> _Answer | None:
+    async def _read(self, body: Body, receive: Callable[[], Awaitable[Event]], decoder: Decoder) -> _Answer | None:
+        received = 0
         while (event := await receive())["type"] == "http.request":
-            if body.size + len(event["body"]) > self.max_size:
+            if (received := received + len(event["body"])) > self.max_size:
                 return self._too_large()
-            await body.add(event["body"])
+            for piece in decoder.feed(event["body"]):
+                if body.size + len(piece) > self.max_size:
+                    return self._too_large()
+                await body.add(piece)
             if self._context.stopping.is_set():
                 break
             if not event["more_body"]:
+                decoder.finish()
                 return _BUSY if self._held_back else None
         return _BUSY
 

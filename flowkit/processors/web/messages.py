@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import secrets
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -26,6 +27,14 @@ def _harmless(name: str) -> str:
 
 KeptName = Annotated[str, AfterValidator(_harmless)]
 """The name of a header or parameter whose value becomes an attribute."""
+
+
+@dataclass
+class Progress:
+    """How far a request got."""
+
+    result_url: str | None = None
+    """Where a 303 sent it. The server has then carried it out, and all that is left is to fetch the result."""
 
 
 class Body:

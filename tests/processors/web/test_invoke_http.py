@@ -2,6 +2,7 @@ import gzip
 import os
 import socket
 import threading
+import zlib
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -256,3 +257,109 @@ def test_the_test_server_is_silent_when_a_client_hangs_up(capsys):
             theirs.sendall(b"GET / HTTP/1.0\r\n\r\n")
         server.process_request_thread(ours, ("127.0.0.1", 0))
     assert (len(server.requests), capsys.readouterr().err) == (1, "")
+
+
+def methods(server):
+    return [each.command for each in server.requests]
+
+
+@pytest.mark.parametrize("trouble", [(500, {}, b""), (503, {}, b""), (429, {}, b""), (200, {"content-length": 9}, b"")])
+def test_after_a_303_only_the_result_is_fetched_again(server, trouble):
+    server.answer = in_turn((303, {"location": "/receipt"}, b""), trouble, trouble, (200, {}, b"receipt"))
+    out = post(server, ["order"])
+    assert methods(server) == ["POST", "GET", "GET", "GET"]
+    assert (texts(out["response"]), texts(out["original"])) == (["receipt"], ["order"])
+
+
+def test_a_result_that_stays_out_of_reach_fails_only_its_flowfile(server):
+    gone = f"http://127.0.0.1:{free_port()}"
+    server.answer = in_turn((303, {"location": gone}, b""))
+    out = run(InvokeHTTP(API, method="POST", in_flight=1), ["a", "b"], connections={API: server.url, gone: gone})
+    assert (methods(server), texts(out["original"])) == (["POST", "POST"], ["b"])
+    assert "answered with 303" in out["failure"][0].attributes["error.message"]
+
+
+def test_a_source_does_not_repeat_a_post_that_was_answered_with_303(server, caplog):
+    server.answer = in_turn((303, {"location": "/receipt"}, b""), (500, {}, b""))
+    with Flow("f") as flow:
+        InvokeHTTP(API, method="POST")
+    run(flow, connections={API: server.url})
+    assert methods(server) == ["POST", "GET"]
+    assert "could not be fetched" in caplog.text
+
+
+def test_a_post_that_was_carried_out_is_not_repeated_for_a_broken_body(server):
+    server.answer = lambda request: (201, {"content-length": 99}, b"half")
+    assert "carried out the POST" in post(server, ["a"])["failure"][0].attributes["error.message"]
+    with Flow("f") as flow:
+        GenerateFlowFile() >> InvokeHTTP(API, method="POST")
+    assert len(run(flow, connections={API: server.url})["invoke_http"]["original"]) == 1
+    assert methods(server) == ["POST", "POST"]
+
+
+TEXT = b"".join(b"line %d\n" % number for number in range(200_000))
+
+
+@pytest.mark.parametrize(
+    ("coding", "body"),
+    [
+        ("X-Gzip", gzip.compress(TEXT, 1)),
+        ("identity, gzip", gzip.compress(TEXT, 1)),
+        ("deflate", zlib.compress(TEXT, 1)),
+        ("deflate", zlib.compress(TEXT, 1, wbits=-15)),
+    ],
+    ids=["x-gzip", "list", "zlib", "raw"],
+)
+def test_a_coded_response_is_whole_or_is_no_response(server, coding, body):
+    server.answer = in_turn(*[(200, {"content-encoding": coding}, each) for each in (body, body[:-9], body + b"more")])
+    out = run(InvokeHTTP(API, in_flight=1, retries=0), ["whole", "cut", "more"], connections={API: server.url})
+    assert [each.content for each in out["response"]] == [TEXT]
+    assert texts(out["failure"]) == ["cut", "more"]
+
+
+@pytest.mark.parametrize(
+    ("coding", "passes"), [("br", 0), ("compress", 0), ("base64", 0), ("gzip, br", 0), ("UTF-8", 1)]
+)
+def test_a_coding_that_cannot_be_undone_fails(server, coding, passes):
+    server.answer = lambda request: (200, {"content-encoding": coding}, b"bytes")
+    out = run(InvokeHTTP(API), ["a"], connections={API: server.url})
+    assert (len(out["response"]), len(out["failure"]), len(server.requests)) == (passes, 1 - passes, 1)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    """A proxy, with every name leading to loopback."""
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *rest, **named: resolve("127.0.0.1", *rest, **named))
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with serving() as proxy:
+        yield proxy
+
+
+@pytest.mark.parametrize(
+    ("variable", "exceptions", "is_used"),
+    [
+        ("http_proxy", "", True),
+        ("ALL_PROXY", "", True),
+        ("https_proxy", "", False),
+        ("http_proxy", "api.shop.test:PORT", False),
+        ("http_proxy", "other.test, *", False),
+        ("http_proxy", "*.SHOP.test", False),
+        ("http_proxy", "http://api.shop.test", False),
+        ("http_proxy", "https://api.shop.test,api.shop.test:1,hop.test,10.0.0.0/8,::1,[bad", True),
+    ],
+)
+def test_proxy_variables_are_obeyed(server, proxy, monkeypatch, variable, exceptions, is_used):
+    monkeypatch.setenv(variable, proxy.url.removeprefix("http://"))
+    monkeypatch.setenv("no_proxy", exceptions.replace("PORT", str(server.server_port)))
+    run(InvokeHTTP(API), ["a"], connections={API: f"http://api.shop.test:{server.server_port}"})
+    assert (len(proxy.requests), len(server.requests)) == (is_used, not is_used)
+
+
+def test_a_proxy_variable_that_is_not_valid_makes_the_step_wait(server, proxy, monkeypatch, caplog):
+    monkeypatch.setenv("http_proxy", "gopher://me:planted@proxy.test")
+    out = run(InvokeHTTP(API), ["a"], connections={API: f"http://api.shop.test:{server.server_port}"})
+    assert (len(out.queued), server.requests) == (1, [])
+    assert "HTTP_PROXY" in caplog.text
+    assert "planted" not in caplog.text

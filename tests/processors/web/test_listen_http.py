@@ -1,8 +1,10 @@
 import asyncio
+import gzip
 import os
 import signal
 import socket
 import ssl
+import zlib
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 
@@ -186,3 +188,33 @@ async def test_every_2xx_is_delivered_after_kill_9():
     delivered = lines_in("out")
     assert set(accepted) <= set(delivered)
     assert len(delivered) == len(set(delivered))
+
+
+async def test_a_compressed_body_is_kept_whole_and_plain_or_is_refused():
+    seen, text = [], b"line\n" * 100_000
+    packed = gzip.compress(text)
+    async with listening(seen, max_size=len(text)) as client:
+        for codings, body, status in [
+            (["gzip"], packed[:-9], 400),
+            (["gzip"], text, 400),
+            (["br"], b"bytes", 415),
+            (["gzip", "gzip"], gzip.compress(packed), 415),
+            (["gzip"], packed * 2, 413),
+            (["gzip"], packed, 200),
+            (["deflate"], zlib.compress(text), 200),
+        ]:
+            headers = [("content-encoding", each) for each in codings]
+            assert (await client.post("/", content=body, headers=headers)).status_code == status
+        async with raw(client, b"POST / HTTP/1.1\r\ntransfer-encoding: gzip, chunked\r\n\r\n0\r\n\r\n") as (reader, _):
+            assert (await reader.readline()).split()[1] == b"501"
+        await until(lambda: len(seen) == 2)
+    assert [each.content for each in seen] == [text, text]
+    assert "http.headers.content-encoding" not in seen[0].attributes
+
+
+async def test_a_body_can_be_kept_as_it_was_sent():
+    seen = []
+    async with listening(seen, decompress=False) as client:
+        await client.post("/", content=b"bytes", headers={"content-encoding": "br"})
+        await until(lambda: seen)
+    assert (seen[0].content, seen[0].attributes["http.headers.content-encoding"]) == (b"bytes", "br")
