@@ -9,9 +9,10 @@ import pytest
 
 from flowkit import Flow, Processor, Service, source
 from flowkit.connections import Connection, database
-from flowkit.processors import GetFile, LookupRecord, PutDatabaseRecord
+from flowkit.processors import GetFile, InvokeHTTP, ListenHTTP, LookupRecord, PutDatabaseRecord
 from flowkit.processors.sql import LookupTable
-from tests.network import collector, lines_in, running, until
+from tests.network import collector, is_listening, lines_in, running, until
+from tests.servers import free_port
 
 
 @pytest.fixture(autouse=True)
@@ -209,3 +210,20 @@ async def test_a_flow_with_no_stored_connection_never_looks(monkeypatch):
         feed.put("")
         await until(lambda: seen)
     assert looks == []
+
+
+async def test_requests_move_to_the_new_server(caplog):
+    ports, received = [free_port(), free_port()], [[], []]
+    point("api", f"http://127.0.0.1:{ports[0]}")
+    with Flow("f") as flow:
+        (feed := Feed()) >> InvokeHTTP("orders", method="POST", connection="api")
+        for port, seen in zip(ports, received, strict=True):
+            ListenHTTP(port, name=f"listen_{port}") >> collector(seen, name=f"collect_{port}")
+    async with running(flow):
+        await until(lambda: all(map(is_listening, ports)))
+        feed.put("1")
+        await until(lambda: received[0])
+        await edit(caplog, "api", f"http://127.0.0.1:{ports[1]}")
+        feed.put("2")
+        await until(lambda: received[1])
+    assert [[each.text for each in seen] for seen in received] == [["1"], ["2"]]

@@ -1,6 +1,7 @@
 """InvokeHTTP."""
 
 import asyncio
+import contextlib
 import re
 import time
 import uuid
@@ -19,6 +20,7 @@ from flowkit.processors.web.address import Address
 from flowkit.processors.web.allowance import Allowance
 from flowkit.processors.web.health import Health
 from flowkit.processors.web.messages import KeptName, Progress, is_credential
+from flowkit.processors.web.sequence import Retries
 
 if TYPE_CHECKING:
     from flowkit.processors.web.exchange import Reply
@@ -29,6 +31,7 @@ _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _BREAKS_HEADER = re.compile("[\0-\x08\x0a-\x1f\x7f]")
 _FRAMING_HEADERS = ("host", "content-length", "transfer-encoding")
 _LONGEST_TRIGGER = 1.0
+_WAIT_FOR_RETRY = 0.25
 _GATEWAY_TROUBLE = (502, 503, 504)
 
 
@@ -42,7 +45,8 @@ class InvokeHTTP(Builtin):
     After a 2xx the body goes to `response` and the FlowFile to `original`; either may be left unconnected. A service
     that is down, or answers 429, makes the step wait. 408, 5xx and timeouts are tried again (`retries` is 5 here).
     Any other answer goes to `failure`. A POST that was answered with 2xx or 303 is not tried again. Results keep their
-    order but for retries; the server sees up to `in_flight` requests at once, in any order.
+    order but for retries; the server sees up to `in_flight` requests at once, but a PUT, PATCH or DELETE
+    only after those before it to the same URL.
     """
 
     positional = ("url",)
@@ -83,6 +87,9 @@ class InvokeHTTP(Builtin):
 
         self._address = Address(self.url, relative=bool(self.connection))
         self._health = Health(context)
+        self._retries = Retries(self.options, context.now)
+        self._unfetched: tuple[str | None, int] = None, 0
+        """For a source, where a 303 sent it, and how often fetching that has failed."""
         self._allowance = Allowance(self.max_requests, self.per, context.now)
         self._remember_secrets()
         self._keeps_body = context.is_connected("response")
@@ -106,17 +113,15 @@ class InvokeHTTP(Builtin):
                 self._note_progress(session, flowfile, result, progress)
             if not isinstance(result, Exception) and result.response.is_success:
                 await self._succeed(session, flowfile, result)
+                self._keep_sequence(flowfile, None, progress)
                 continue
             error = self._judge(flowfile, result, context)
             if progress.result_url:
                 error = self._after_see_other(error)
             if flowfile is None:
                 await self._caller.tidy(everything=True)
-                if not (progress.result_url or (isinstance(result, Reject) and self.method in ("POST", "PATCH"))):
-                    raise error
-                # The server may have carried it out, and a failed trigger would send it again.
-                context.log.error("%s", error)
-                continue
+                raise error
+            self._keep_sequence(flowfile, error, progress)
             if isinstance(error, Unavailable):
                 waiting.append(flowfile)
                 reason = error
@@ -163,27 +168,60 @@ class InvokeHTTP(Builtin):
         kind = ServiceError if isinstance(error, Unavailable | ServiceError) else Reject
         return kind(f"The {self.method} was answered with 303, but its result could not be fetched: {error}")
 
-    async def _call_once(self) -> list[Result]:
+    def _keep_sequence(self, flowfile: FlowFile | None, error: Exception | None, progress: Progress) -> None:
+        if flowfile and progress.changed_url is not None:
+            if error is None or isinstance(error, Reject):
+                self._retries.ended(progress.changed_url)
+            elif not isinstance(error, Unavailable):
+                self._retries.failed(progress.changed_url, flowfile)
+
+    def _progress_of(self, session: Session, flowfile: FlowFile) -> Progress:
         progress = Progress()
-        return [(None, await self._try(None, progress), progress)]
+        if self.method not in ("GET", "HEAD"):
+            progress.result_url = session.state.get(_result_key(flowfile))
+        if self.method in ("PUT", "PATCH", "DELETE"):
+            with contextlib.suppress(Exception):  # The attempt meets the same error, and reports it.
+                progress.changed_url = "".join(self._address.render(flowfile))
+        return progress
+
+    async def _call_once(self) -> list[Result]:
+        """A trigger that fails commits no state, so a source keeps its progress in memory."""
+        result_url, failures = self._unfetched
+        result = await self._try(None, progress := Progress(result_url=result_url))
+        goes_on = progress.result_url and _is_trouble(result) and failures < self.options.retries
+        self._unfetched = (progress.result_url, failures + 1) if goes_on else (None, 0)
+        return [(None, result, progress)]
 
     async def _call_all(self, session: Session, context: Context) -> list[Result]:
         """Keep requests in flight until it is time to commit, and give the results in the queue's order."""
         calls: list[tuple[FlowFile, asyncio.Task[Reply | Exception], Progress]] = []
         running: set[asyncio.Task[Reply | Exception]] = set()
+        latest_change: dict[str, asyncio.Task[Reply | Exception]] = {}
         deadline = session.deadline if self.options.timeout else time.monotonic() + _LONGEST_TRIGGER
         allowed = self._allowance.left()
+
+        def is_late() -> bool:
+            return time.monotonic() > deadline or context.stopping.is_set()
+
         async with asyncio.TaskGroup() as group:
             while len(calls) < min(session.room, allowed) and (flowfile := session.get()):
-                progress = Progress(
-                    None if self.method in ("GET", "HEAD") else session.state.get(_result_key(flowfile))
-                )
+                progress = self._progress_of(session, flowfile)
+                if (url := progress.changed_url) is not None:
+                    if self._retries.holds_back(url, flowfile):
+                        session.put_back(flowfile)
+                        context.again(_WAIT_FOR_RETRY)
+                        break
+                    earlier = latest_change.get(url)
+                    if earlier and (_is_trouble(await earlier) or is_late()):
+                        session.put_back(flowfile)
+                        break
                 calls.append((flowfile, task := group.create_task(self._try(flowfile, progress)), progress))
+                if url is not None:
+                    latest_change[url] = task
                 running.add(task)
                 if len(running) == self.in_flight:
                     done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                    is_late = time.monotonic() > deadline or context.stopping.is_set()
-                    if is_late or any(_is_trouble(each.result()) for each in done):
+                    if is_late() or any(_is_trouble(each.result()) for each in done):
                         break
         return [(flowfile, task.result(), progress) for flowfile, task, progress in calls]
 

@@ -15,9 +15,9 @@ from urllib.parse import parse_qsl
 from pydantic import Field, SecretStr
 
 from flowkit import Context, Duration, Session, Size, Unavailable
-from flowkit.connections import remember_secret
+from flowkit.connections import SettingsError, remember_secret
 from flowkit.connections.http import is_loopback
-from flowkit.expressions import Template
+from flowkit.expressions import Template, TemplateError
 from flowkit.processors.receiver import Receiver
 from flowkit.processors.web.codings import ACCEPTED, BrokenCoding, Decoder, UnknownCoding
 from flowkit.processors.web.messages import Body, KeptName
@@ -95,13 +95,9 @@ class ListenHTTP(Receiver):
         self._held_back = False
         kept = {name.lower().encode() for name in self.headers}
         self._kept_headers = kept - {_CODING} if self.decompress else kept | {_CODING}
+        self._token_template = None if self.token is None else Template(self.token.get_secret_value())
         self._token = b""
-        if self.token is not None:
-            token = Template(self.token.get_secret_value()).render(None).strip()
-            if not token:
-                raise ValueError("The token's template gave no text. Give it a long random token.")
-            remember_secret(token)
-            self._token = token.encode()
+        self._read_token()
 
     async def on_trigger(self, session: Session, context: Context) -> None:
         if not (self._server or context.draining):
@@ -126,6 +122,15 @@ class ListenHTTP(Receiver):
         if self._server:
             await self._server.stop()
             self._scratch.cleanup()
+
+    def _read_token(self) -> None:
+        """For each request, so that one from a Variable or a Connection stops working when it is changed."""
+        if self._token_template is not None:
+            if not (token := self._token_template.render(None).strip()):
+                raise ValueError("The token's template gave no text. Give it a long random token.")
+            if token.encode() != self._token:
+                remember_secret(token)
+                self._token = token.encode()
 
     async def _gather(self) -> None:
         """Let requests that have already reached their sockets join this commit. It never waits for others."""
@@ -197,6 +202,10 @@ class ListenHTTP(Receiver):
         """What can be said without reading the body."""
         if b"origin" in headers or b"sec-fetch-site" in headers:
             return _FROM_A_PAGE
+        try:
+            self._read_token()
+        except (TemplateError, SettingsError, ValueError) as error:
+            return _Answer(503, f"The step's token cannot be read ({type(error).__name__}).\n", _BUSY.headers)
         if self._token:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self._token):

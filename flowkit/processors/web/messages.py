@@ -33,6 +33,8 @@ KeptName = Annotated[str, AfterValidator(_harmless)]
 class Progress:
     """How far a request got."""
 
+    changed_url: str | None = None
+    """The URL whose state it sets, if its order among the requests to that URL matters."""
     result_url: str | None = None
     """Where a 303 sent it. The server has then carried it out, and all that is left is to fetch the result."""
 

@@ -34,7 +34,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_POST = do_HEAD = do_GET
+    do_POST = do_PUT = do_HEAD = do_GET
 
     def log_message(self, *arguments):
         pass
@@ -279,13 +279,12 @@ def test_a_result_that_stays_out_of_reach_fails_only_its_flowfile(server):
     assert "answered with 303" in out["failure"][0].attributes["error.message"]
 
 
-def test_a_source_does_not_repeat_a_post_that_was_answered_with_303(server, caplog):
+def test_a_source_does_not_repeat_a_post_that_was_answered_with_303(server):
     server.answer = in_turn((303, {"location": "/receipt"}, b""), (500, {}, b""))
     with Flow("f") as flow:
         InvokeHTTP(API, method="POST")
     run(flow, connections={API: server.url})
-    assert methods(server) == ["POST", "GET"]
-    assert "could not be fetched" in caplog.text
+    assert methods(server) == ["POST", "GET", "GET"]
 
 
 def test_a_post_that_was_carried_out_is_not_repeated_for_a_broken_body(server):
@@ -363,3 +362,21 @@ def test_a_proxy_variable_that_is_not_valid_makes_the_step_wait(server, proxy, m
     assert (len(out.queued), server.requests) == (1, [])
     assert "HTTP_PROXY" in caplog.text
     assert "planted" not in caplog.text
+
+
+@pytest.mark.parametrize("failures", [0, 2, 99])
+def test_changes_to_one_url_reach_the_server_in_order(server, failures):
+    left = {b"a1": failures}
+
+    def answer(request):
+        left[request.body] = left.get(request.body, 0) - 1
+        return 500 if left[request.body] >= 0 else 200, {}, b""
+
+    server.answer = answer
+    inputs = [FlowFile(f"{row}{version}", {"row": row}) for version in range(1, 9) for row in "ab"]
+    out = run(InvokeHTTP(API + "/{{ row }}", method="PUT"), inputs, connections={API: server.url})
+    for row in "ab":
+        bodies = [each.body for each in server.requests if each.path == f"/{row}"]
+        assert bodies == sorted(bodies)
+        assert len(set(bodies)) == 8
+    assert texts(out["failure"]) == ["a1"] * (failures > 5)

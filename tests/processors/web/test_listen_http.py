@@ -12,7 +12,7 @@ import httpx
 import pytest
 import trustme
 
-from flowkit import Flow, FlowError, Queue
+from flowkit import Flow, FlowError, Queue, Variable
 from flowkit.processors import AppendFile, ListenHTTP
 from flowkit.testing import run
 from tests.network import collector, is_listening, killed_after, lines_in, running, until
@@ -218,3 +218,16 @@ async def test_a_body_can_be_kept_as_it_was_sent():
         await client.post("/", content=b"bytes", headers={"content-encoding": "br"})
         await until(lambda: seen)
     assert (seen[0].content, seen[0].attributes["http.headers.content-encoding"]) == (b"bytes", "br")
+
+
+async def test_a_token_follows_its_variable():
+    async def status(token):
+        return (await client.post("/", headers={"authorization": f"Bearer {token}"})).status_code
+
+    Variable.set("ingest_token", "first-one")
+    async with listening([], token="{{ var.value.ingest_token }}") as client:
+        assert await status("first-one") == 200
+        Variable.set("ingest_token", "second-one")
+        assert (await status("first-one"), await status("second-one")) == (401, 200)
+        Variable.delete("ingest_token")
+        assert await status("second-one") == 503
