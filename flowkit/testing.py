@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from flowkit import Connection, Context, Flow, FlowFile, Processor, Queue, Session
 from flowkit.connections.connection import stand_in as connection_stand_in
-from flowkit.connections.services import ServiceName, StandIns, UnnamedService
+from flowkit.connections.services import ServiceName, StandIns
 from flowkit.engine.clock import VirtualClock
 from flowkit.engine.engine import Engine
 from flowkit.model.errors import did_you_mean
@@ -21,6 +22,7 @@ from flowkit.model.flowfile import stored_attributes
 from flowkit.model.graph import relationships_of
 from flowkit.model.units import seconds
 from flowkit.model.wiring import Link, Outlet
+from flowkit.processors.files.sandbox import Sandbox, sandbox
 from flowkit.session.outcome import Action, Output
 from flowkit.store.codec import members_of
 from flowkit.store.place import Place
@@ -30,6 +32,7 @@ from flowkit.store.schema import Lane
 Given = FlowFile | bytes | str
 Inputs = Given | Iterable[Given]
 StepKey = Processor | str
+Folder = str | os.PathLike[str]
 
 
 class StepFailed(AssertionError):
@@ -84,6 +87,7 @@ def run(
     triggers: int | None = None,
     replace: Mapping[Any, Processor] | None = None,
     connections: Mapping[str, str | Connection] | Literal["real"] | None = None,
+    folders: Folder | Iterable[Folder] = (),
     advance: float | timedelta | str | None = None,
     now: datetime | None = None,
 ) -> Results:
@@ -94,6 +98,9 @@ def run(
 
     `connections` maps a Connection's id, or the start of a URL, to the URL to use instead. A step that would
     reach any other service fails the test. With "real", steps reach what they would in a real run.
+
+    A file that was there before the test is changed only if it is in `folders`. Elsewhere, GetFile and FetchFile
+    leave it in place, and a PutFile or AppendFile that would alter it fails the test.
     """
     if isinstance(subject, Flow):
         if triggers is not None or not isinstance(inputs, Mapping | None):
@@ -107,9 +114,10 @@ def run(
     limit = start + seconds(advance) if advance is not None else start if triggers is not None else float("inf")
     clock = VirtualClock(start, limit)
     engine = Engine(flow, drain=advance is None and triggers is None, place=Place(None), clock=clock)
+    given = [folders] if isinstance(folders, str | os.PathLike) else folders
     # In a thread, so that an async test can call this too.
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, _run(engine, clock, step, triggers, connections or {})).result()
+        return pool.submit(asyncio.run, _run(engine, clock, step, triggers, connections or {}, given)).result()
 
 
 async def _run(
@@ -118,31 +126,36 @@ async def _run(
     step: Processor | None,
     triggers: int | None,
     connections: Mapping[str, str | Connection] | Literal["real"],
+    folders: Iterable[Folder],
 ) -> Results:
     outputs: list[tuple[str, Output]] = []
+    refusals: list[AssertionError] = []
+    loop = asyncio.get_running_loop()
+
+    def end_run(error: AssertionError) -> None:
+        refusals.append(error)
+        loop.call_soon_threadsafe(engine.stop)
+
+    sandbox.set(Sandbox(folders, end_run))
     async with engine:
-        unnamed = [] if connections == "real" else _confine(engine, connections)
+        if connections != "real":
+            _confine(engine, connections, end_run)
         engine.ledger.observers.append(lambda name, new: outputs.extend((name, output) for output in new))
         if step and triggers is not None:
             engine.steps[step.name].triggers_left = triggers
             engine.steps[step.name].timing.ignore_schedule(clock.now())
         await (engine.run() if engine.drain else engine.run_until(lambda: not clock.can_skip()))
-        if unnamed:
-            raise unnamed[0].with_traceback(None)
+        if refusals:
+            raise refusals[0].with_traceback(None)
         results = _collect(engine, outputs, step)
         _raise_for_broken_steps(engine)
     return results
 
 
-def _confine(engine: Engine, connections: Mapping[str, str | Connection]) -> list[UnnamedService]:
-    """Keep steps to the test's services. Gives a list that gains any other that is asked for, which ends the run."""
-    loop = asyncio.get_running_loop()
-    unnamed: list[UnnamedService] = []
-
-    def end_run(error: UnnamedService) -> None:
-        unnamed.append(error)
-        loop.call_soon_threadsafe(engine.stop)
-
+def _confine(
+    engine: Engine, connections: Mapping[str, str | Connection], end_run: Callable[[AssertionError], None]
+) -> None:
+    """Keep steps to the test's services. Asking for any other ends the run."""
     stand_ins = StandIns(connections, end_run)
     connection_stand_in.set(stand_ins.find)
     for name, step in engine.steps.items():
@@ -150,7 +163,6 @@ def _confine(engine: Engine, connections: Mapping[str, str | Connection]) -> lis
         for field in type(step.processor).model_fields:
             if isinstance(service := getattr(step.processor, field), ServiceName):
                 stand_ins.resolve(service, name)
-    return unnamed
 
 
 def _raise_for_broken_steps(engine: Engine) -> None:

@@ -2,23 +2,36 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from flowkit.cli.output import INVALID, complain, counted, say
 from flowkit.connections.home import flows_folder
 from flowkit.model.errors import Location, Problem
+from flowkit.model.flow import Flow
+from flowkit.processors.files.neighbours import RACE_ADVICE, FileSource
+from flowkit.processors.files.reach import FolderReach
 from flowkit.project.loading import Loaded, load
 from flowkit.project.stored_flow import left_behind
 from flowkit.project.survey import Role, Survey, defines_dags
 
 
+@dataclass
+class _Owners:
+    """What the files that were checked so far lay claim to."""
+
+    names: dict[str, Path] = field(default_factory=dict)
+    folders: list[tuple[str, FolderReach]] = field(default_factory=list)
+    """The flow and the reach of each GetFile and ListFile."""
+
+
 def check_files(paths: list[Path], *, strict: bool = False) -> int:
-    owners: dict[str, Path] = {}
+    owners = _Owners()
     results = [result for path in paths or [flows_folder()] for result in _check(path, owners, strict)]
     return 0 if all(results) else INVALID
 
 
-def _check(path: Path, owners: dict[str, Path], strict: bool) -> Iterator[bool]:
+def _check(path: Path, owners: _Owners, strict: bool) -> Iterator[bool]:
     if not path.is_dir():
         yield _check_dags(path, None, owners, strict) if defines_dags(path) else _check_flows(path, owners, strict)
         return
@@ -33,17 +46,18 @@ def _check(path: Path, owners: dict[str, Path], strict: bool) -> Iterator[bool]:
         yield _check_dags(shown, root, owners, strict) if role is Role.DAGS else _check_flows(shown, owners, strict)
 
 
-def _check_flows(file: Path, owners: dict[str, Path], strict: bool) -> bool:
+def _check_flows(file: Path, owners: _Owners, strict: bool) -> bool:
     loaded = load(file)
     problems = _as_errors(loaded.problems) if strict else list(loaded.problems)
     for flow in loaded.flows:
         problems += _taken(f"flow {flow.name!r}", flow.location, file, owners)
+        problems += _races(flow, owners)
     if is_sound := report(loaded._replace(problems=problems), file):
         say(f"{file}: ok ({', '.join(flow.name for flow in loaded.flows)})")
     return is_sound
 
 
-def _check_dags(file: Path, root: Path | None, owners: dict[str, Path], strict: bool) -> bool:
+def _check_dags(file: Path, root: Path | None, owners: _Owners, strict: bool) -> bool:
     from flowkit.dags.loading import load_file
     from flowkit.project.conventions import breaches
 
@@ -59,9 +73,19 @@ def _check_dags(file: Path, root: Path | None, owners: dict[str, Path], strict: 
     return is_sound
 
 
-def _taken(what: str, place: Location, file: Path, owners: dict[str, Path]) -> Iterator[Problem]:
-    if not (first := owners.setdefault(what, file)).samefile(file):
+def _taken(what: str, place: Location, file: Path, owners: _Owners) -> Iterator[Problem]:
+    if not (first := owners.names.setdefault(what, file)).samefile(file):
         yield Problem(place, f"{what} is defined in {first} too. Rename one of them.")
+
+
+def _races(flow: Flow, owners: _Owners) -> Iterator[Problem]:
+    for step in flow.declared:
+        if isinstance(step, FileSource) and step.usable and isinstance(reach := step.reach(), FolderReach):
+            for name, other in owners.folders:
+                if name != flow.name and reach.races(other):
+                    rival = f"step {other.step!r} of flow {name!r}"
+                    yield step.problem(f"would race {rival} for the files in the folder {reach.root}. {RACE_ADVICE}")
+            owners.folders.append((flow.name, reach))
 
 
 def _as_errors(problems: Iterable[Problem]) -> list[Problem]:

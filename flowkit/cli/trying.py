@@ -15,6 +15,7 @@ from flowkit.model.errors import FlowError, user_location
 from flowkit.model.flowfile import FlowFile
 from flowkit.model.processor import Processor
 from flowkit.model.units import format_size
+from flowkit.processors.files.sandbox import ProtectedFile
 from flowkit.project.catalog import Entry
 from flowkit.testing import Results, StepFailed, run
 
@@ -43,6 +44,9 @@ def try_processor(
         caller = user_location().file
         lines = (each if each.location.file != caller else each.message for each in error.problems)
         raise CommandError("\n".join(map(str, lines)), INVALID) from None
+    except ProtectedFile as error:
+        message = f"A trial changes no file that is already there, such as {error.path!r}. Write to a new one."
+        raise CommandError(message, INVALID) from None
     except StepFailed as error:
         results = Results({})
         results.errors = [str(error)]
@@ -110,7 +114,7 @@ def _refuse_misuse(step: Processor, name: str, *, has_input: bool) -> None:
         raise CommandError(f"{name} is a source, so it takes no sample files or attributes.", INVALID)
     if step.takes_input == "always" and not has_input:
         raise CommandError(f"{name} needs input. Name sample files, or - for standard input.", INVALID)
-    if step.takes_input == "never" and not step.may_crash and getattr(step, "after", "keep") != "keep":
+    if not step.may_crash and getattr(step, "after", "keep") != "keep":
         raise CommandError(f"A trial keeps nothing, so {name} must leave its files alone. Leave out after=.", INVALID)
 
 

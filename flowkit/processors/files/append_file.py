@@ -11,8 +11,10 @@ from pydantic import Field
 from flowkit import Batch, Context, Reject, Session, Text, Unavailable
 from flowkit.model.errors import DamagedContent
 from flowkit.model.wiring import open_flow
-from flowkit.processors.builtin import Builtin, evaluated
+from flowkit.processors.builtin import evaluated
 from flowkit.processors.files.confinement import rendered_path
+from flowkit.processors.files.neighbours import FileSink, Output, output_of
+from flowkit.processors.files.sandbox import announce_write
 from flowkit.store import disk
 from flowkit.store.content import CHUNK, verify
 
@@ -27,13 +29,14 @@ _writers: dict[tuple[str, str], str] = {}
 """The step that appends to a file, by flow and path. Two would mistake each other's bytes for their own."""
 
 
-class AppendFile(Builtin):
+class AppendFile(FileSink):
     """Add each FlowFile's content to the end of a file, as a line or block, once even across a crash.
 
     A newline is added unless the content ends in one, and empty content adds nothing. The file and its folders
     are created, and it may be rotated. Bytes that others wrote are never cut, but with another writer a crash can
     repeat lines, so two steps of a flow may not share a file. A path from attributes that leads out of the folder
-    that `path` starts with goes to `failure`. If a write fails, the step waits and tries again.
+    that `path` starts with goes to `failure`, as does one that a source upstream would take again. If a write
+    fails, the step waits and tries again.
     """
 
     positional = ("path",)
@@ -53,6 +56,11 @@ class AppendFile(Builtin):
             yield "must see the flow's other writers, so it runs in the engine's process. Remove workers=."
         if self._rivals:
             yield f"appends to the same file as step {self._rivals[0]!r}. Lead both inputs into one AppendFile."
+
+    def output(self) -> Output | None:
+        output = output_of(self.path, "")
+        # The rest of the name may keep a source from taking the file.
+        return output if not output or self.path.constant is not None else output._replace(sample=None)
 
     def on_start(self, context: Context) -> None:
         self._untried: _Plan | None = None
@@ -88,6 +96,8 @@ class AppendFile(Builtin):
         plan: _Plan = {}
         for path, part in parts.items():
             try:
+                self._refuse_loop(path)
+                announce_write(path, changes=True)
                 _claim(context, path)
                 plan[path] = _spot(path), list(part.numbers) if len(parts) > 1 else None
             except (OSError, Reject) as error:

@@ -13,9 +13,14 @@ from xxhash import xxh64_hexdigest
 from flowkit import Reject
 from flowkit.processors.files.confinement import file_inside
 from flowkit.processors.files.folder_scan import GONE
-from flowkit.processors.files.taken_files import Signature, is_same_file, is_unmodified, signature_of
+from flowkit.processors.files.sandbox import may_remove
+from flowkit.processors.files.stamps import stamp_of
+from flowkit.processors.files.taken_files import OPEN_UNFOLLOWED, Signature, is_same_file, is_unmodified, signature_of
+from flowkit.processors.files.writers import Volumes, take_lease, writer_waits
 from flowkit.store import disk
 
+SET_ASIDE = ".flowkit-taken"
+"""Ends the hidden name that a file has for a moment before it is deleted."""
 _LIKE_KEYWORDS = ("keep", "delete", "remove", "move", "none")
 
 
@@ -40,22 +45,41 @@ def clear_away(
     Paths are relative to the root, which ends in a slash. `on_error` gets the verb, the path and the error.
     """
     destination = None if after == "delete" else os.path.realpath(after)
-    cleared, destinations = [], set()
+    cleared, destinations, volumes = [], set(), Volumes()
     for path, signature in taken.items():
         try:
-            if not is_same_file(signature, os.lstat(root + path)):
+            status = os.lstat(root + path)
+            if not is_same_file(signature, status) or not may_remove(root + path):
                 continue
             if destination:
-                destinations.add(_move(root + path, destination, path))
+                parent, name = file_inside(destination, path)
+                disk.make_folders(parent)
+                destinations.add(parent)
+                is_gone = _move(root + path, status, volumes, parent, name)
             else:
-                os.unlink(root + path)
-            cleared.append(path)
+                is_gone = _delete(root + path, status, volumes)
+            if is_gone:
+                cleared.append(path)
         except (OSError, Reject) as error:
             if not isinstance(error, GONE) or os.path.lexists(root + path):
                 on_error("move" if destination else "delete", path, error)
     disk.sync_folders(destinations)
     disk.sync_folders({root + path.rpartition("/")[0] for path in cleared})
     return cleared
+
+
+def finish_deleting(path: str, signature: Signature) -> None:
+    """Deal with a file that a crash left under its hidden name."""
+    aside = _aside(path)
+    if not os.path.lexists(aside) or not may_remove(path):
+        return
+    status = os.lstat(aside)
+    if is_unmodified(signature, status) and signature[3] == status.st_ino:
+        with contextlib.suppress(BlockingIOError), _Guard(aside, status, Volumes()):
+            os.unlink(aside)
+    if os.path.lexists(aside):
+        _put_back(aside, path)
+    disk.sync(os.path.dirname(path))
 
 
 def marked_name(name: str, mark: str) -> str:
@@ -67,23 +91,82 @@ def marked_name(name: str, mark: str) -> str:
     return stem + ending
 
 
-def _move(source: str, folder: str, name: str) -> str:
-    """Move a file to a relative name in a real folder, or to a like name if that is in use.
+class _Guard:
+    """Keeps writers waiting, where a lease can be had, while a file is renamed and then checked.
 
-    Gives the folder that it is now in. The caller syncs that one and the old one.
+    No system call removes a file only if it is unchanged. Under another name, it gains no new writer.
     """
-    parent, bare = file_inside(folder, name)
-    disk.make_folders(parent)
-    status = os.lstat(source)
+
+    def __init__(self, path: str, status: os.stat_result, volumes: Volumes) -> None:
+        self._stamp = stamp_of(status)
+        self._descriptor: int | None = None
+        self._has_lease = False
+        if volumes.is_local(path, status):
+            try:
+                self._descriptor = os.open(path, OPEN_UNFOLLOWED)
+                self._has_lease = take_lease(self._descriptor)
+            except BlockingIOError:
+                self.__exit__()
+                raise BlockingIOError("it is open for writing.") from None
+            except PermissionError:
+                pass
+
+    def __enter__(self) -> "_Guard":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+    def is_intact(self, path: str) -> bool:
+        """Whether the file, now at this path, is the one that was read, with no writer on its way."""
+        is_wanted = self._has_lease and self._descriptor is not None and writer_waits(self._descriptor)
+        return not is_wanted and stamp_of(os.lstat(path)) == self._stamp
+
+
+def _aside(path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/.{xxh64_hexdigest(os.fsencode(name))}{SET_ASIDE}"
+
+
+def _put_back(elsewhere: str, path: str) -> None:
+    _rename_to_free_name(elsewhere, _names(*os.path.split(path), os.lstat(elsewhere)))
+
+
+def _delete(path: str, status: os.stat_result, volumes: Volumes) -> bool:
+    aside = _aside(path)
+    with _Guard(path, status, volumes) as guard:
+        try:
+            disk.rename_new(path, aside)
+        except FileExistsError:
+            # A crash left it, and the store that knew whether it was read is gone.
+            _put_back(aside, path)
+            disk.rename_new(path, aside)
+        except OSError as error:
+            if not disk.is_full(error):
+                raise
+            # A new name can take space, and deleting is what frees some.
+            aside = path
+        if is_intact := guard.is_intact(aside):
+            os.unlink(aside)
+        elif aside != path:
+            _put_back(aside, path)
+    return is_intact
+
+
+def _move(source: str, status: os.stat_result, volumes: Volumes, folder: str, name: str) -> bool:
+    """Move a file to a name in a real folder, or to a like name if that is in use. The caller syncs both folders."""
     try:
-        _rename_to_free_name(source, _names(parent, bare, status))
+        with _Guard(source, status, volumes) as guard:
+            target = _rename_to_free_name(source, _names(folder, name, status))
+            if not (is_intact := guard.is_intact(target)):
+                _put_back(target, source)
+            return is_intact
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        _copy(source, status, parent, bare)
-        if is_same_file(signature_of(status), os.lstat(source)):
-            os.unlink(source)
-    return parent
+    _copy(source, status, folder, name)
+    return is_same_file(signature_of(status), os.lstat(source)) and _delete(source, status, volumes)
 
 
 def _names(folder: str, name: str, status: os.stat_result) -> Iterator[str]:
@@ -93,11 +176,11 @@ def _names(folder: str, name: str, status: os.stat_result) -> Iterator[str]:
         yield os.path.join(folder, marked_name(name, str(number)))
 
 
-def _rename_to_free_name(source: str, targets: Iterator[str]) -> None:
-    for target in targets:
+def _rename_to_free_name(source: str, targets: Iterator[str]) -> str:
+    while True:
         with contextlib.suppress(FileExistsError):
-            disk.rename_new(source, target)
-            return
+            disk.rename_new(source, target := next(targets))
+            return target
 
 
 def _copy(source: str, status: os.stat_result, folder: str, name: str) -> None:

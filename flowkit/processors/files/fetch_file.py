@@ -14,7 +14,7 @@ from flowkit import Batch, Context, FlowFile, Reject, Session, Text
 from flowkit.expressions import Template
 from flowkit.expressions.errors import quoted
 from flowkit.processors.builtin import Builtin, evaluated
-from flowkit.processors.files.clearing import after_slips, clear_away
+from flowkit.processors.files.clearing import after_slips, clear_away, finish_deleting
 from flowkit.processors.files.confinement import check_characters, is_within
 from flowkit.processors.files.folder_scan import GONE
 from flowkit.processors.files.list_file import listings_of_open_flow
@@ -27,8 +27,10 @@ from flowkit.processors.files.taken_files import (
     Signature,
     copy_unchanged,
     read_unchanged,
+    require_room,
     signature_of,
 )
+from flowkit.processors.files.writers import Volumes
 from flowkit.store import disk
 from flowkit.store.content import SMALL
 from flowkit.store.place import home
@@ -46,8 +48,9 @@ class FetchFile(Builtin):
     Attributes may come from anywhere, so a path made from them must lie in `directory`; without that, in the
     folder that `path` starts with; without that, in a folder that the flow's ListFile steps look in. Any other
     path goes to `failure`, as does a link or a hidden name. Where `not_found` or `permission_denied` is left
-    unconnected, its FlowFiles go to `failure`. A file is deleted or moved only after its content is on the disk
-    and only if it has not changed since, also after a crash. A move never overwrites.
+    unconnected, its FlowFiles go to `failure`. So does, once its retries are spent, a file that is open for writing
+    or does not fit in the store. A file is deleted or moved only after its content is on the disk and only if it
+    has not changed since, also after a crash. A move never overwrites.
     """
 
     relationships = ("success", *_MISSES)
@@ -87,6 +90,7 @@ class FetchFile(Builtin):
             self._next_retry = context.now() + _CLEARING_RETRY
             left: _Taken = defaultdict(dict)
             for _, (root, name, signature) in session.state.scan():
+                finish_deleting(root + name, signature)
                 left[root][name] = signature
             self._clear_away(session, context, left)
         taken = self._fetch_some(session, context)
@@ -132,7 +136,7 @@ class FetchFile(Builtin):
         taken: _Taken = defaultdict(dict)
         fetched: list[FlowFile] = []
         by_folder: defaultdict[str, list[FlowFile]] = defaultdict(list)
-        size, deadline = 0, monotonic() + LONGEST_TRIGGER
+        size, deadline, volumes = 0, monotonic() + LONGEST_TRIGGER, Volumes()
         for index, (flowfile, path) in enumerate(zip(batch, paths, strict=True)):
             if index and (size >= MOST_BYTES or monotonic() > deadline):
                 session.put_back(batch.slice(index, len(batch)))
@@ -140,7 +144,7 @@ class FetchFile(Builtin):
             try:
                 folder, name = self._split(path)
                 root, below = locate(folder)
-                flowfile, status = _read(session, flowfile, root + below + name)
+                flowfile, status = _read(session, flowfile, root + below + name, volumes)
             except (OSError, Reject) as error:
                 if disk.is_full(error):
                     raise
@@ -195,13 +199,16 @@ class FetchFile(Builtin):
                 session.state.discard(path)
 
 
-def _read(session: Session, flowfile: FlowFile, path: str) -> tuple[FlowFile, os.stat_result]:
+def _read(session: Session, flowfile: FlowFile, path: str, volumes: Volumes) -> tuple[FlowFile, os.stat_result]:
     status = os.lstat(path)
     if not stat.S_ISREG(status.st_mode):
         raise Reject(f"{quoted(path)} is a link, a folder or a special file. Name a regular file.")
     descriptor = os.open(path, OPEN_UNFOLLOWED)
     try:
+        if volumes.has_writer(path, status, descriptor):
+            raise OSError(f"{quoted(path)} is open for writing. Have its writer rename it into place when it is whole.")
         if status.st_size > SMALL:
+            require_room(status)
             if copy_unchanged(descriptor, status, session.writer(flowfile)):
                 return session.newest(flowfile), status
         elif (content := read_unchanged(descriptor, status)) is not None:

@@ -8,36 +8,48 @@ from time import monotonic
 
 from pydantic import Field
 
-from flowkit import Context, Duration, FlowFile, Session, Unavailable
-from flowkit.processors.builtin import Builtin
-from flowkit.processors.files.folder_scan import Found, Scanner, Settling
+from flowkit import Context, Duration, FlowFile, Session, Text, Unavailable
+from flowkit.expressions import Template
+from flowkit.processors.files.clearing import SET_ASIDE, finish_deleting
+from flowkit.processors.files.folder_claims import FolderClaim, Rival
+from flowkit.processors.files.folder_memory import UNREAD, Taken, carry_over
+from flowkit.processors.files.folder_pass import Candidate, FolderPass
+from flowkit.processors.files.folder_scan import GONE, Scanner
 from flowkit.processors.files.folder_watch import FolderWatch
+from flowkit.processors.files.markers import Marker, Markers
+from flowkit.processors.files.neighbours import RACE_ADVICE, FileSource
+from flowkit.processors.files.reach import FolderReach, Reach
+from flowkit.processors.files.sandbox import sandbox
+from flowkit.processors.files.settling import Settling, version_of
 from flowkit.processors.files.taken_files import (
     LONGEST_TRIGGER,
     MOST_BYTES,
     MOST_FILES,
+    OPEN_UNFOLLOWED,
+    NoRoom,
     PathText,
     Signature,
+    digest_of,
     is_same_file,
     is_unmodified,
     signature_of,
     vacated_folder,
 )
+from flowkit.processors.files.writers import OpenFiles
 from flowkit.store import disk
 from flowkit.store.place import home
 
-_DRAIN_PATIENCE = 30.0
+_PATIENCE = 30.0
+_PATIENCE_FOR_ROOM = 5.0
 _LEAST_REST = 2.0
 # Looking at a kept file takes some 10 µs, so scans at this spacing use a third of a percent of a core.
 _REST_PER_NAME = 0.003
 
 
-class FolderSource(Builtin):
-    """A source that makes a FlowFile for each settled file, and remembers the file in its state."""
+class FolderSource(FileSource):
+    """A source that makes a FlowFile for each finished file, and remembers the file in its state."""
 
     positional = ("directory",)
-    takes_input = "never"
-    serial = True
 
     directory: PathText = Field(min_length=1, description="The folder to look in")
     pattern: str = Field(
@@ -45,6 +57,9 @@ class FolderSource(Builtin):
     )
     recursive: bool = Field(True, description="Whether to look in subfolders")
     settle: Duration = Field(1.0, description="How long a file must have been unchanged")
+    marker: Text | None = Field(
+        None, description="A file that must exist beside each file before that is taken, as in `{{ filename }}.done`"
+    )
 
     def check(self) -> Iterator[str]:
         if os.path.isfile(self.directory):
@@ -53,83 +68,164 @@ class FolderSource(Builtin):
             yield f"takes a folder, and {self.directory!r} is a file. Use {call}."
         elif "*" in self.directory and not os.path.isdir(self.directory):
             yield f'takes a folder, not the glob {self.directory!r}. Pass that part as pattern=, as in pattern="*.csv".'
+        fixed = self.marker.constant if isinstance(self.marker, Template) else None
+        if fixed is not None and (not fixed or "*" in fixed):
+            yield f'has marker={fixed!r}, which is no name of a file. Write it as in marker="{{{{ filename }}}}.done".'
+
+    def reach(self) -> FolderReach:
+        root = os.path.join(os.path.realpath(self.directory), "")
+        own = {*map(os.path.realpath, [str(home()), *self.destinations()]), *self._outputs}
+        excluded = [path for path in own if path.startswith(root) and path != root]
+        return FolderReach(self.name, root, self.pattern.removeprefix("**/"), self.recursive, excluded, self._removes)
 
     def on_start(self, context: Context) -> None:
         self._log = context.log
         self._watches = not context.draining and self.options.every is None and self.options.cron is None
         self._watch: FolderWatch | None = None
+        self._open_files = None if context.draining else OpenFiles()
+        self._claim: FolderClaim | None = None
         # Keys follow the folder as it is written, so that a project can move together with its store.
         self._key_prefix = os.path.join(os.path.normpath(self.directory), "")
         self._complaints: dict[str, str] = {}
-        self._files: Iterator[Found] | None = None
+        self._markers: Markers | None = None
+        self._pass: FolderPass | None = None
         self._start_over()
 
     def on_stop(self, context: Context) -> None:
         if self._watch:
             self._watch.close()
+        if self._open_files:
+            self._open_files.close()
+        if self._claim:
+            self._claim.release()
 
     def on_trigger(self, session: Session, context: Context) -> None:
         session.on_rollback(self._start_over)
-        if self._files is None:
-            self._files = self._begin_pass(session, context)
+        self._pass = self._pass or self._begin_pass(session, context)
         taken: dict[str, Signature] = {}
-        finished = self._take_some(session, context, self._files, taken)
+        deadline = monotonic() + LONGEST_TRIGGER
+        finished = self._look_at_some(session, context, self._pass, taken, deadline)
+        finished = finished and self._take_some(session, context, self._pass, taken, deadline)
         if taken and self._clears:
+            # What is cleared away after this trigger is forgotten in one more.
             session.on_commit(partial(self._clear_away, taken))
+            finished = False
         if finished:
-            self._files = None
+            self._pass = None
             self._end_pass(session, context)
         else:
             context.again()
 
-    def _take(self, session: Session, context: Context, path: str, status: os.stat_result) -> FlowFile | None:
-        """The file's FlowFile, or None to leave it for a later pass."""
+    @property
+    def _after(self) -> str:
+        """What the flow does with a file that it has read."""
         raise NotImplementedError
 
     @property
-    def _clears(self) -> bool:
-        """Whether `_clear_away` follows each commit."""
-        return False
+    def _reads(self) -> bool:
+        """Whether a FlowFile has its file's content."""
+        raise NotImplementedError
+
+    def _take(
+        self, session: Session, path: str, status: os.stat_result, descriptor: int | None
+    ) -> tuple[FlowFile, int | None] | None:
+        """The file's FlowFile and, for one that is kept, its digest. None if the file has changed meanwhile."""
+        raise NotImplementedError
+
+    def _digest(self, descriptor: int | None, status: os.stat_result) -> int:
+        return UNREAD if descriptor is None else digest_of(descriptor)
 
     def _clear_away(self, taken: dict[str, Signature]) -> None:
         raise NotImplementedError
 
-    def _files_leave(self) -> bool:
+    @property
+    def _removes(self) -> bool:
         """Whether the flow removes files, so that a copy of one under the same name is a new arrival."""
-        return self._clears
+        return self._after != "keep"
 
-    def _destinations(self) -> list[str]:
-        """The folders that the flow moves files to, which are not looked in."""
-        raise NotImplementedError
+    @property
+    def _clears(self) -> bool:
+        """Whether `_clear_away` follows each commit."""
+        return self._reads and self._removes
+
+    def _surely_takes(self, reach: Reach, path: str) -> bool:
+        return not self.marker and reach.takes(path)
 
     def _start_over(self) -> None:
-        self._files = None
+        self._pass = None
+        self._too_large: dict[str, NoRoom] = {}
         self._settling = Settling(self.settle)
         self._scanned_at = self._next_scan = 0.0
-        self._is_full_scan = False
+        self._is_full_scan = self._has_resumed = False
         self._remembered = 0
 
-    def _begin_pass(self, session: Session, context: Context) -> Iterator[Found]:
+    def _begin_pass(self, session: Session, context: Context) -> FolderPass:
         """Look at the whole folder, or only at the files that are settling or known to have changed."""
         hints = self._watch.take() if self._watch else set()
         unsettled = self._settling.next_look()
+        if context.draining and unsettled and self._too_large.keys() >= set(unsettled):
+            # All else is taken, and the drain must not pass for complete.
+            raise Unavailable(f"cannot take {self._key_prefix + unsettled[0]!r}. {self._too_large[unsettled[0]]}")
+        if self._open_files:
+            self._open_files.catch_up()
         # The clock may have been set back.
         is_due = not self._scanned_at <= context.now() < self._next_scan if self._watches else not unsettled
-        self._is_full_scan = is_due or hints is None
+        # A marker's name does not say which files it is for.
+        self._is_full_scan = is_due or hints is None or bool(hints and self.marker)
         if not self._is_full_scan:
-            return self._scanner.among({*unsettled, *(hints or ())})
+            return FolderPass(self._root, self._scanner.among({*unsettled, *(hints or ())}), self._settling)
+        reach = self.reach()
+        self._root: str = reach.root
+        self._rivals = self._claim_folder(context, reach)
+        if not self._has_resumed:
+            self._resume(session, context)
         self._require_folder(session)
         self._remembered = 0
-        self._scanner: Scanner = Scanner(
-            self.directory,
-            self.pattern,
-            recursive=self.recursive,
-            excluded=[str(home()), *self._destinations()],
-            on_error=partial(self._complain, "read"),
-        )
+        follow = self._open_files.follow if self._open_files else lambda folder: None
+        self._scanner: Scanner = Scanner(reach, partial(self._complain, "read"), follow)
+        if isinstance(self.marker, Template):
+            self._markers = Markers(self.marker, self._scanner, self._complain)
         if self._watches and not self._watch:
-            self._watch = FolderWatch(self._scanner.root, context.wake, context.log, recursive=self.recursive)
-        return self._scanner.walk()
+            self._watch = FolderWatch(self._root, context.wake, context.log, SET_ASIDE, recursive=self.recursive)
+        return FolderPass(self._root, self._scanner.walk(), self._settling)
+
+    def _claim_folder(self, context: Context, reach: FolderReach) -> list[Rival]:
+        """The running steps that have the first call on some of the folder's files."""
+        if sandbox.get():
+            return []
+        if not self._claim or self._claim.root != reach.root:
+            if self._claim:
+                self._claim.release()
+            self._claim = FolderClaim(context.flow, reach)
+        rivals = self._claim.rivals()
+        for rival in rivals:
+            if reach.races(rival.reach):
+                raise Unavailable(
+                    f"{rival.description} already takes files from the folder {reach.root}. {RACE_ADVICE}"
+                )
+        return rivals
+
+    def _resume(self, session: Session, context: Context) -> None:
+        carry_over(session, context, self._key_prefix, self._root, self._step_names)
+        for path, known in self._memory(session) if self._removes else ():
+            try:
+                if self._clears:
+                    finish_deleting(self._root + path, known.signature)
+                if known.marker:
+                    finish_deleting(self._root + known.marker[0], known.marker[1])
+            except OSError as error:
+                self._complain("delete", path, error)
+        self._has_resumed = True
+
+    def _memory(self, session: Session) -> Iterator[tuple[str, Taken]]:
+        for key, entry in session.state.scan(self._key_prefix):
+            yield key.removeprefix(self._key_prefix), Taken(*entry)
+
+    def _recall(self, session: Session, path: str) -> Taken | None:
+        entry = session.state.get(self._key_prefix + path)
+        known = Taken(*entry) if entry else None
+        # The step may have been a ListFile before an edit.
+        return None if known and known.is_only_listed and self._clears else known
 
     def _require_folder(self, session: Session) -> None:
         folder = os.path.abspath(self.directory)
@@ -144,71 +240,157 @@ class FolderSource(Builtin):
                 f"cannot read the folder {folder}: {error.strerror}. Create or mount it, or correct directory=."
             ) from None
 
-    def _take_some(
-        self, session: Session, context: Context, files: Iterator[Found], taken: dict[str, Signature]
+    def _look_at_some(
+        self, session: Session, context: Context, current: FolderPass, taken: dict[str, Signature], deadline: float
     ) -> bool:
-        """Take one batch, and say whether the pass is over."""
-        state, prefix = session.state, self._key_prefix
-        clears, is_known = self._clears, is_same_file if self._files_leave() else is_unmodified
-        room, size, deadline = min(session.room, MOST_FILES), 0, monotonic() + LONGEST_TRIGGER
-        flowfiles: list[FlowFile] = []
-        by_folder: defaultdict[str, list[FlowFile]] = defaultdict(list)
-        finished = False
-        for path, status in files:
-            known = state.get(prefix + path)
-            if known and is_known(known, status):
+        """Sort files into known and new, and say whether all have been looked at."""
+        removes, clears = self._removes, self._clears
+        for path, status in current.files:
+            known = self._recall(session, path)
+            if known and (is_same_file(known.signature, status) if removes else known.is_untouched(status)):
                 self._remembered += 1
                 if clears:
-                    taken[path] = known
-            elif self._settling.is_settled(path, status, context.now()) and (
-                flowfile := self._take(session, context, path, status)
-            ):
-                self._remembered += 1
-                state[prefix + path] = taken[path] = signature_of(status)
+                    taken[path] = known.signature
+            elif self._rivals and (rivals := [each for each in self._rivals if each.reach.takes(self._root + path)]):
+                self._complain("take", path, f"{rivals[0].description} takes it too. {RACE_ADVICE}")
+            elif not self._markers:
+                current.add(path, status, None, context.now())
+            elif marker := self._markers.find(path, status, known.marker if known else None):
+                current.add(path, status, marker, context.now())
+            if len(taken) >= MOST_FILES or monotonic() > deadline:
+                return False
+        return True
+
+    def _take_some(
+        self, session: Session, context: Context, current: FolderPass, taken: dict[str, Signature], deadline: float
+    ) -> bool:
+        """Take one batch, and say whether the pass is over."""
+        room, size = min(session.room, MOST_FILES), 0
+        flowfiles: list[FlowFile] = []
+        by_folder: defaultdict[str, list[FlowFile]] = defaultdict(list)
+        while file := current.next_file(context.now()):
+            if flowfile := self._try_to_take(session, context, current, file, taken):
                 flowfiles.append(flowfile)
-                by_folder[path[: path.rfind("/") + 1]].append(flowfile)
+                by_folder[file.path[: file.path.rfind("/") + 1]].append(flowfile)
                 size += flowfile.size
-            if len(taken) >= room or size >= MOST_BYTES or monotonic() > deadline:
+            if len(flowfiles) >= room or size >= MOST_BYTES or monotonic() > deadline:
                 break
-        else:
-            # What is cleared away after this trigger is forgotten in one more.
-            finished = not (clears and taken)
         for folder, members in by_folder.items():
-            session.report("receive", members, self._scanner.root + folder)
+            session.report("receive", members, self._root + folder)
         session.transfer(flowfiles, "success")
-        return finished
+        return not file
+
+    def _try_to_take(
+        self, session: Session, context: Context, current: FolderPass, file: Candidate, taken: dict[str, Signature]
+    ) -> FlowFile | None:
+        path, descriptor = self._root + file.path, None
+        is_open, is_written = self._open_files.activity(path) if self._open_files else (False, False)
+        try:
+            descriptor = self._open(path)
+            status = os.lstat(path) if descriptor is None else os.fstat(descriptor)
+            if version_of(status) != file.version:
+                self._settling.changed(file.path, context.now())
+                return None
+            has_writer = None if descriptor is None else current.volumes.has_writer(path, status, descriptor)
+            if has_writer or (has_writer is None and (is_written or (is_open and not status.st_size))):
+                if self._settling.postpone(file.path, context.now()) > _PATIENCE or not self._watches:
+                    self._complain("take", file.path, "it is still open for writing.", is_error=False)
+                return None
+            return self._take_finished(session, context, file, status, descriptor, taken)
+        except NoRoom as error:
+            self._complain("take", file.path, error)
+            # The flow may be about to make room. If it does not, the other files go first.
+            if self._settling.postpone(file.path, context.now()) < _PATIENCE_FOR_ROOM:
+                current.hold_line(float("-inf"))
+            else:
+                self._too_large[file.path] = error
+        except OSError as error:
+            if disk.is_full(error):
+                raise
+            self._settling.forget(file.path)
+            if not isinstance(error, GONE) and self._complain("read", file.path, error):
+                session.count("unreadable files")
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+        return None
+
+    def _open(self, path: str) -> int | None:
+        try:
+            return os.open(path, OPEN_UNFOLLOWED)
+        except PermissionError:
+            if self._reads:
+                raise
+            return None
+
+    def _take_finished(
+        self,
+        session: Session,
+        context: Context,
+        file: Candidate,
+        status: os.stat_result,
+        descriptor: int | None,
+        taken: dict[str, Signature],
+    ) -> FlowFile | None:
+        """None if the file has changed after all, or still has the content that was taken."""
+        removes, flowfile = self._removes, None
+        known = None if removes else self._recall(session, file.path)
+        # A change of owner or a restore leaves size and time alone, and so does `cp -p`. The content tells them apart.
+        digest = self._digest(descriptor, status) if known and is_unmodified(known.signature, status) else None
+        if not known or digest is None or (known.digest is not None and (digest != known.digest or digest == UNREAD)):
+            if not (made := self._take(session, file.path, status, descriptor)):
+                self._settling.changed(file.path, context.now())
+                return None
+            flowfile, digest = made
+        size, modified, changed, inode, device = taken[file.path] = signature_of(status)
+        entry = size, modified, changed if removes else status.st_ctime_ns, inode, device
+        session.state[self._key_prefix + file.path] = (*entry, digest, file.marker, not self._reads)
+        self._remembered += 1
+        self._settling.forget(file.path)
+        self._complaints.pop(file.path, None)
+        self._too_large.pop(file.path, None)
+        return flowfile
 
     def _end_pass(self, session: Session, context: Context) -> None:
         now = context.now()
         if self._is_full_scan:
-            if self._clears or len(session.state) > self._remembered:
-                self._forget_missing(session)
             names = self._scanner.visited - (self._remembered if self._clears else 0)
             self._scanned_at, self._next_scan = now, now + max(_LEAST_REST, names * _REST_PER_NAME)
+        if (self.marker and self._removes) or (
+            self._is_full_scan and (self._clears or len(session.state) > self._remembered)
+        ):
+            self._forget_missing(session)
         if self._watches:
             context.wake_in(max(0, min(self._settling.wait(now) or float("inf"), self._next_scan - now)))
             return
-        for path in self._settling.give_up(_DRAIN_PATIENCE if context.draining else 0):
-            if context.draining:
+        for path in self._settling.give_up(_PATIENCE if context.draining else 0):
+            if context.draining and path not in self._complaints:
                 self._log.warning("%r keeps changing, so it is left for the next run.", self._key_prefix + path)
         if wait := self._settling.wait(now):
             context.again(wait)
 
     def _forget_missing(self, session: Session) -> None:
         folders = set()
-        for key, signature in session.state.scan(self._key_prefix):
-            if folder := vacated_folder(self._scanner.root + key.removeprefix(self._key_prefix), signature):
-                session.state.discard(key)
+        markers: dict[str, Marker] = {}
+        for path, known in self._memory(session):
+            if folder := vacated_folder(self._root + path, known.signature):
                 folders.add(folder)
+                if known.marker and self._markers and self._removes:
+                    markers[path] = known.marker
+                else:
+                    session.state.discard(self._key_prefix + path)
         # A removal that power loss undid would bring back a file that is no longer remembered.
-        if self._files_leave():
+        if self._removes:
             disk.sync_folders(folders)
+        # A file is remembered until its marker has gone too, so that after a crash the marker vouches for no other.
+        for path in self._markers.clear(markers, self._after) if self._markers else ():
+            session.state.discard(self._key_prefix + path)
 
-    def _complain(self, verb: str, path: str, error: Exception) -> bool:
+    def _complain(self, verb: str, path: str, reason: object, *, is_error: bool = True) -> bool:
         """Log trouble with a file, unless that was done before."""
-        message = f"Cannot {verb} {self._key_prefix + path!r}, which is left in place and tried again later: {error}"
+        message = f"Cannot {verb} {self._key_prefix + path!r}, which is left in place and tried again later: {reason}"
         if self._complaints.get(path) == message:
             return False
         self._complaints[path] = message
-        self._log.error("%s", message)
+        (self._log.error if is_error else self._log.warning)("%s", message)
         return True

@@ -10,7 +10,11 @@ _MOST_HINTS = 20_000
 class FolderWatch:
     """Collects changed paths in a thread, and calls `wake` when there are some."""
 
-    def __init__(self, root: str, wake: Callable[[], None], log: logging.Logger, *, recursive: bool) -> None:
+    def __init__(
+        self, root: str, wake: Callable[[], None], log: logging.Logger, ignored: str, *, recursive: bool
+    ) -> None:
+        """Names that end in `ignored` are no news."""
+        self._ignored = ignored
         self._root = root
         self._wake = wake
         self._log = log
@@ -36,7 +40,9 @@ class FolderWatch:
 
         batches = watchfiles.watch(
             self._root,
-            watch_filter=lambda change, path: change != watchfiles.Change.deleted and path.startswith(self._root),
+            watch_filter=lambda change, path: (
+                change != watchfiles.Change.deleted and path.startswith(self._root) and not path.endswith(self._ignored)
+            ),
             debounce=200,
             stop_event=self._stop,
             rust_timeout=500,

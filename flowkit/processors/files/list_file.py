@@ -1,5 +1,6 @@
 """ListFile."""
 
+import contextlib
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,11 @@ from flowkit import Context, Flow, FlowFile, Session
 from flowkit.model.wiring import open_flow
 from flowkit.processors.files.clearing import destinations_of
 from flowkit.processors.files.file_metadata import file_attributes
+from flowkit.processors.files.folder_memory import UNREAD
 from flowkit.processors.files.folder_source import FolderSource
+from flowkit.processors.files.markers import Marker
+
+_LARGEST_COMPARED = 8 * 1024 * 1024
 
 
 @dataclass
@@ -31,11 +36,13 @@ def listings_of_open_flow() -> Listings:
 
 
 class ListFile(FolderSource):
-    """Send an empty FlowFile for each new or changed file in a folder, once it has stopped changing.
+    """Send an empty FlowFile for each new or changed file in a folder, oldest first, once its writer has finished.
 
-    FetchFile reads the file that its attributes describe, so steps in between can choose files without reading
-    them. Files are found as GetFile finds them. Each is remembered by its size and time, so one that arrives with
-    an old time is listed too. A folder that the flow's FetchFile moves files to is not looked in.
+    FetchFile reads the file that its attributes describe, so steps in between can choose files without storing
+    them. Files are found as GetFile finds them, so one that arrives with an old time is listed too. A file is
+    listed again if its size, time or content changes. The content of a file over 8 MB is not compared: it is
+    listed again after any change, also of its owner or permissions. Where the flow's FetchFile deletes or moves a
+    file, its `marker` follows.
     """
 
     def __init__(self, *positional: Any, **properties: Any) -> None:
@@ -49,11 +56,40 @@ class ListFile(FolderSource):
         known = self._listings.directories
         known[known.index(self.directory)] = self.directory = directory
 
-    def _take(self, session: Session, context: Context, path: str, status: os.stat_result) -> FlowFile:
-        return session.create(attributes=file_attributes(self._scanner.root, path, status))
-
-    def _files_leave(self) -> bool:
-        return any(after != "keep" for after in self._listings.afters)
-
-    def _destinations(self) -> list[str]:
+    def destinations(self) -> list[str]:
         return [folder for after in self._listings.afters for folder in destinations_of(after)]
+
+    def on_start(self, context: Context) -> None:
+        super().on_start(context)
+        self._listed: dict[str, Marker] = {}
+        """The marker of each file that FetchFile may remove."""
+
+    def on_stop(self, context: Context) -> None:
+        # In a drain, the last pass is over before FetchFile has removed the files.
+        if self._markers:
+            gone = {path: marker for path, marker in self._listed.items() if not os.path.lexists(self._root + path)}
+            with contextlib.suppress(OSError):
+                self._markers.clear(gone, self._after)
+        super().on_stop(context)
+
+    @property
+    def _after(self) -> str:
+        return next((after for after in self._listings.afters if after != "keep"), "keep")
+
+    @property
+    def _reads(self) -> bool:
+        return False
+
+    def _take(
+        self, session: Session, path: str, status: os.stat_result, descriptor: int | None
+    ) -> tuple[FlowFile, int | None]:
+        digest = None if self._removes else self._digest(descriptor, status)
+        return session.create(attributes=file_attributes(self._root, path, status)), digest
+
+    def _digest(self, descriptor: int | None, status: os.stat_result) -> int:
+        return UNREAD if status.st_size > _LARGEST_COMPARED else super()._digest(descriptor, status)
+
+    def _forget_missing(self, session: Session) -> None:
+        super()._forget_missing(session)
+        if self.marker and self._removes:
+            self._listed = {path: known.marker for path, known in self._memory(session) if known.marker}

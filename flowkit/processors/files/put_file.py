@@ -10,9 +10,12 @@ from pydantic import Field
 from flowkit import Batch, Context, FlowFile, Reject, Session, Text
 from flowkit.expressions import Template
 from flowkit.model.errors import DamagedContent
-from flowkit.processors.builtin import Builtin, evaluated
+from flowkit.processors.builtin import evaluated
 from flowkit.processors.files.clearing import marked_name
 from flowkit.processors.files.confinement import file_inside, rendered_path
+from flowkit.processors.files.neighbours import FileSink, Output, output_of
+from flowkit.processors.files.reach import ANY_NAME
+from flowkit.processors.files.sandbox import announce_write
 from flowkit.processors.files.stamps import Stamp, stamp_of
 from flowkit.store import disk
 from flowkit.store.content import CHUNK, SMALL
@@ -24,13 +27,14 @@ _IN_CACHE = 4 * CHUNK
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
 
 
-class PutFile(Builtin):
+class PutFile(FileSink):
     """Write each FlowFile to a file, which appears whole or not at all, and once even across a crash.
 
     Missing folders are created. A name that is in use sends the FlowFile to `failure`, unless `conflict` says
     otherwise; "rename" adds part of the uuid to the name, and updates `filename`. A path from attributes that
     leads out of the folder that `directory` starts with also goes to `failure`, as does one that leads into the
-    project's `flows`, `processors` or home folder. A full disk makes the step wait.
+    project's `flows`, `processors` or home folder, or that a source upstream would take again. A full disk makes
+    the step wait.
     """
 
     positional = ("directory",)
@@ -41,6 +45,9 @@ class PutFile(Builtin):
     conflict: Literal["fail", "replace", "ignore", "rename"] = Field(
         "fail", description="What to do if the name is in use"
     )
+
+    def output(self) -> Output | None:
+        return output_of(self.directory, self.filename.constant if isinstance(self.filename, Template) else ANY_NAME)
 
     def on_trigger(self, session: Session, context: Context) -> None:
         # Hidden files are written and recorded in one trigger, and renamed in the next. So after a crash,
@@ -61,6 +68,8 @@ class PutFile(Builtin):
             for index, (flowfile, directory, name) in enumerate(zip(batch, directories, names, strict=True)):
                 try:
                     folder, name = file_inside(resolve(directory), name)
+                    self._refuse_loop(f"{folder}/{name}")
+                    announce_write(f"{folder}/{name}", changes=self.conflict == "replace")
                     prepare(folder)
                     uuid = flowfile.uuid
                     temporary = _temporary(folder, uuid)

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from flowkit.processors.files.log_text import encoding_of
 from flowkit.processors.files.stamps import Stamp, stamp_of
 
 HEAD = 1024
@@ -29,6 +30,11 @@ class Cursor:
     in_long_line: bool = False
     ignored: bool = False
     """True for a file that was rotated before its log was followed."""
+    target: str = ""
+    """Where the origin led, if it is a link. The log rotates there."""
+    follows_truncation: bool = False
+    hole: tuple[int, float] | None = None
+    """The file's size and the time, when the reading last had to wait at zeros."""
 
     @property
     def is_rotated(self) -> bool:
@@ -45,9 +51,15 @@ class Cursor:
             and os.pread(descriptor, len(self.tail), self.offset - len(self.tail)) == self.tail
         )
 
+    def keep_head(self, head: bytes) -> None:
+        """Zeros that have not been passed may yet be filled in, so they say nothing about the file."""
+        hole = encoding_of(head).hole(head[self.offset :])
+        self.head = head if hole is None else head[: self.offset + hole]
+
     def note(self, descriptor: int) -> None:
         self.inode, self.size, self.modified = stamp_of(os.fstat(descriptor))
 
     def skip_to(self, descriptor: int, offset: int) -> None:
-        self.offset, self.head = offset, os.pread(descriptor, HEAD, 0)
+        self.offset = offset
+        self.keep_head(os.pread(descriptor, HEAD, 0))
         self.tail = os.pread(descriptor, min(TAIL, offset), max(0, offset - TAIL))

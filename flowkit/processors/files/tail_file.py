@@ -9,35 +9,40 @@ from pydantic import Field
 
 from flowkit import Context, Duration, Session, Size
 from flowkit.model.units import format_size
-from flowkit.processors.builtin import Builtin
 from flowkit.processors.files.file_watch import FileWatch
 from flowkit.processors.files.folder_scan import GONE
+from flowkit.processors.files.log_text import Encoding, encoding_of
+from flowkit.processors.files.neighbours import FileSource
+from flowkit.processors.files.reach import LogReach
 from flowkit.processors.files.stamps import Stamp
 from flowkit.processors.files.tail_cursor import HEAD, TAIL, Cursor
+from flowkit.processors.files.tail_memory import FILE_KEY, follow_edit, take_over
 from flowkit.processors.files.tailed_files import TailedFiles
 from flowkit.processors.files.taken_files import PathText
+from flowkit.processors.files.writers import Volumes
 
 _MOST_BYTES = 8 * 1024 * 1024
 _LEAST_REST = 1.0
 _REST_PER_FILE = 0.01
 _MOST_WARNINGS = 10_000
-_FILE_KEY = "file/"
+# NFS clients keep what they know of a file for up to a minute.
+_HOLE_PATIENCE = 60.0
 
 
-class TailFile(Builtin):
+class TailFile(FileSource):
     """Follow a log, or every log that a glob matches, and send its new lines, many to a FlowFile.
 
     A line is sent once its LF is written, and once only, even across a crash. A log that is renamed, or copied and
     truncated, is finished before its successor is begun, also if that happened several times while the flow was
     stopped. A rotated file is still followed, and its unfinished last line is sent after `linger`. Lines that were
     compressed, deleted or truncated before they could be read are reported in the log. A file that does not exist
-    is waited for. A line longer than `max_size` goes to `failure`, in pieces. `tailfile.original.path` names the
-    log, and `filename` has the file's number and the range of bytes, as in `app.1.0-512.log`.
+    is waited for. A log in UTF-16 or UTF-32 is sent as UTF-8. Reading waits up to a minute at a run of zeros, which
+    on a share stand for bytes that are on their way. A line longer than `max_size` goes to `failure`, in pieces.
+    `tailfile.original.path` names the log, and `filename` has the file's number and the range of bytes, as in
+    `app.1.0-512.log`.
     """
 
     positional = ("path",)
-    takes_input = "never"
-    serial = True
 
     path: PathText = Field(min_length=1, description="The file, or a glob such as `logs/**/*.log`")
     start: Literal["beginning", "end"] = Field(
@@ -54,6 +59,9 @@ class TailFile(Builtin):
             yield f"takes a file or a glob, and {self.path!r} is a folder. Use {os.path.join(self.path, '*.log')!r}."
         elif os.path.exists(self.path) and not os.path.isfile(self.path):
             yield f"cannot keep its place in {self.path!r}, which is not a regular file. Send the lines to a file."
+
+    def reach(self) -> LogReach:
+        return LogReach(self.name, self.path)
 
     def on_start(self, context: Context) -> None:
         self._log = context.log
@@ -74,7 +82,7 @@ class TailFile(Builtin):
 
     def on_trigger(self, session: Session, context: Context) -> None:
         session.on_rollback(self._start_over)
-        files = self._files = self._files or self._load(session)
+        files = self._files = self._files or self._load(session, context)
         if not self._round and not self._begin_round(session, context, files):
             files.revert(self._stored_cursors(session))
             context.again(0.05)
@@ -98,20 +106,26 @@ class TailFile(Builtin):
         self._round.clear()
         self._unfinished.clear()
 
-    def _load(self, session: Session) -> TailedFiles:
-        cursors = self._stored_cursors(session)
+    def _load(self, session: Session, context: Context) -> TailedFiles:
+        state = session.state
+        if not state:
+            take_over(session, context, self.reach(), self._step_names)
         rotated_to = self.rotated_to and os.path.normpath(self.rotated_to)
-        return TailedFiles(self._pattern, rotated_to, cursors, session.state.get("count", 0), self._warn)
+        files = TailedFiles(self._pattern, rotated_to, (), state.get("count", 0), self._warn)
+        if state.get("pattern") != self._pattern:
+            follow_edit(state, self.reach(), files.matches())
+        files.revert(self._stored_cursors(session))
+        return files
 
     def _stored_cursors(self, session: Session) -> Iterator[Cursor]:
-        return (Cursor(**fields) for _, fields in session.state.scan(_FILE_KEY))
+        return (Cursor(**fields) for _, fields in session.state.scan(FILE_KEY))
 
     def _save(self, session: Session, files: TailedFiles) -> None:
         if files.changed:
             session.state["count"] = files.count
         while files.changed:
             number = files.changed.pop()
-            key = f"{_FILE_KEY}{number:012}"
+            key = f"{FILE_KEY}{number:012}"
             if cursor := files.cursors.get(number):
                 session.state[key] = dict(vars(cursor))
             else:
@@ -122,11 +136,7 @@ class TailFile(Builtin):
     def _begin_round(self, session: Session, context: Context, files: TailedFiles) -> bool:
         """A round reads each file as far as it reaches now, so a busy writer cannot keep a drain going."""
         is_first = session.state.get("pattern") != self._pattern
-        if is_first:
-            matches = files.matches()
-            for cursor in [each for each in files.cursors.values() if each.origin not in matches]:
-                files.forget(cursor)
-        known = files.count
+        followed = {cursor.origin for cursor in files.cursors.values()} if is_first else set()
         if not files.survey(None if is_first else session.state["began"]):
             return False
         self._round.extend(files.in_order())
@@ -134,7 +144,7 @@ class TailFile(Builtin):
             # File times come from a coarser clock.
             session.state.update(pattern=self._pattern, began=int((context.now() - 1) * 1e9))
             for cursor in self._round if self.start == "end" else ():
-                if cursor.number > known:
+                if cursor.origin not in followed:
                     files.skip_to_last_line(cursor)
         if not files.cursors:
             self._warn(f"No readable file matches {self._pattern} yet. It is read once it appears.")
@@ -157,44 +167,77 @@ class TailFile(Builtin):
         if not cursor.is_rotated and self._unfinished.get(cursor.number) == cursor.size:
             return 0
         try:
-            block = self._read(files.descriptor(cursor), cursor)
+            read = self._read(files.descriptor(cursor), cursor)
         except GONE:
-            block = None
+            read = None
         except PermissionError as error:
             self._warn(f"Cannot read {cursor.place}, which is tried again later: {error.strerror}.")
             self._held_back.add(cursor.origin)
             return 0
-        if block is None:
+        if read is None:
             files.distrust()
             self._round.clear()
             self._next_look = context.now() + 0.05
             return 0
-        # A writer that does not append leaves a hole of zeros when its file is truncated.
-        if block.startswith(b"\0") and not cursor.tail.strip(b"\0") and not cursor.in_long_line:
-            piece = block[: len(block) - len(block.lstrip(b"\0"))]
-        elif piece := block and self._cut(context, cursor, block):
-            self._send(session, cursor, piece)
+        block, encoding = read
+        if cursor.offset % encoding.width:
+            piece = block[: -cursor.offset % encoding.width]
+        elif (hole := encoding.hole(block)) is not None and self._awaits_filling(context, files, cursor, hole):
+            if piece := block[: encoding.line_end(block[:hole], last=not cursor.in_long_line)]:
+                self._send(session, cursor, piece, encoding)
+            else:
+                self._warn(
+                    f"{cursor.place or cursor.origin} has zeros at byte {cursor.offset + hole}. The lines from there "
+                    f"on wait for them to be filled in, for up to {_HOLE_PATIENCE:.0f} s."
+                )
+        elif hole == 0 and _is_at_start(cursor):
+            zeros = len(block) - len(block.lstrip(b"\0"))
+            piece = block[: zeros - zeros % encoding.width]
+        elif piece := block and self._cut(context, cursor, block, encoding):
+            self._send(session, cursor, piece, encoding)
         if piece:
             cursor.offset += len(piece)
             cursor.tail = (cursor.tail + piece[-TAIL:])[-TAIL:]
             files.changed.add(cursor.number)
         return len(piece)
 
-    def _read(self, descriptor: int, cursor: Cursor) -> bytes | None:
+    def _awaits_filling(self, context: Context, files: TailedFiles, cursor: Cursor, hole: int) -> bool:
+        """Whether zeros, so far into the next block, may still turn into lines."""
+        # A writer that does not append leaves zeros for good when its file is truncated.
+        if not hole and _is_at_start(cursor) and (cursor.follows_truncation or cursor.offset):
+            return False
+        if cursor.is_rotated and self._is_quiet(cursor, context):
+            return False
+        # One wait serves all that the file holds by now.
+        if not cursor.hole or cursor.offset + hole >= cursor.hole[0]:
+            status = os.fstat(files.descriptor(cursor))
+            is_local = Volumes().is_local(cursor.place, status)
+            cursor.hole = cursor.size, min(context.now(), status.st_ctime) if is_local else context.now()
+            files.changed.add(cursor.number)
+        if (waits := context.now() < cursor.hole[1] + _HOLE_PATIENCE) and cursor.is_rotated:
+            self._held_back.add(cursor.origin)
+            self._next_look = min(self._next_look, self._quiet_since[cursor.number][1] + self.linger)
+        return waits
+
+    def _read(self, descriptor: int, cursor: Cursor) -> tuple[bytes, Encoding] | None:
         """None if the file is no longer the one that was surveyed."""
-        wanted = max(0, min(self.max_size, cursor.size - cursor.offset))
-        block = os.pread(descriptor, wanted, cursor.offset)
         head = os.pread(descriptor, HEAD, 0)
+        encoding = encoding_of(head)
+        wanted = max(0, min(self._most(encoding), cursor.size - cursor.offset))
+        block = os.pread(descriptor, wanted, cursor.offset)
         if len(block) < wanted or os.fstat(descriptor).st_ino != cursor.inode or not cursor.fits(descriptor):
             return None
-        cursor.head = head
-        return block
+        cursor.keep_head(head)
+        return block, encoding
 
-    def _cut(self, context: Context, cursor: Cursor, block: bytes) -> bytes:
+    def _most(self, encoding: Encoding) -> int:
+        return max(encoding.width, self.max_size - self.max_size % encoding.width)
+
+    def _cut(self, context: Context, cursor: Cursor, block: bytes, encoding: Encoding) -> bytes:
         """The part of a block that can be sent now."""
-        if end := (block.find(b"\n") if cursor.in_long_line else block.rfind(b"\n")) + 1:
+        if end := encoding.line_end(block, last=not cursor.in_long_line):
             return block[:end]
-        if len(block) == self.max_size:
+        if len(block) == self._most(encoding):
             cursor.in_long_line = True
             return block
         if not cursor.is_rotated:
@@ -219,22 +262,31 @@ class TailFile(Builtin):
             self._quiet_since[cursor.number] = cursor.size, since
         return context.now() >= since + self.linger
 
-    def _send(self, session: Session, cursor: Cursor, piece: bytes) -> None:
+    def _send(self, session: Session, cursor: Cursor, piece: bytes, encoding: Encoding) -> None:
         stem, extension = os.path.splitext(os.path.basename(cursor.origin))
         attributes = {
             "filename": f"{stem}.{cursor.number}.{cursor.offset}-{cursor.offset + len(piece)}{extension}",
             "mime.type": "text/plain",
             "tailfile.original.path": os.path.abspath(cursor.origin),
         }
+        content = piece
         if cursor.in_long_line:
             attributes["error.message"] = (
                 f"This is part of a line of {cursor.origin} that is longer than {format_size(self.max_size)}. "
                 "Raise max_size=."
             )
-        flowfile = session.create(content=piece, attributes=attributes)
+        else:
+            try:
+                content = encoding.to_utf8(piece)
+            except UnicodeDecodeError as error:
+                attributes["error.message"] = (
+                    f"{cursor.origin} starts as {encoding.name}, but is not so at byte {cursor.offset + error.start}. "
+                    "Have its writers use one encoding."
+                )
+        flowfile = session.create(content=content, attributes=attributes)
         session.report("receive", flowfile, os.path.abspath(cursor.place or cursor.origin))
-        session.transfer(flowfile, "failure" if cursor.in_long_line else "success")
-        cursor.in_long_line &= not piece.endswith(b"\n")
+        session.transfer(flowfile, "failure" if "error.message" in attributes else "success")
+        cursor.in_long_line &= not piece.endswith(encoding.newline)
 
     def _rest(self, context: Context, files: TailedFiles) -> None:
         wait = max(0.001, self._next_look - context.now())
@@ -255,3 +307,8 @@ class TailFile(Builtin):
                 self._warned.clear()
             self._warned.add(message)
             self._log.warning("%s", message)
+
+
+def _is_at_start(cursor: Cursor) -> bool:
+    """Whether nothing but zeros has been passed."""
+    return not cursor.tail.strip(b"\0") and not cursor.in_long_line

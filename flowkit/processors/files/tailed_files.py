@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from flowkit.processors.files.folder_scan import GONE
+from flowkit.processors.files.log_text import encoding_of
 from flowkit.processors.files.rotated_names import COMPRESSED, age, log_of
 from flowkit.processors.files.stamps import Stamp, stamp_at, stamp_of
 from flowkit.processors.files.tail_cursor import HEAD, Cursor
@@ -35,6 +36,8 @@ class TailedFiles:
         self._open: dict[int, int] = {}
         self._folder_times: list[Stamp | None] = []
         self._trusts_times = False
+        self._links: dict[str, str] = {}
+        """The logs that are links, by the paths that they lead or led to."""
 
     def matches(self) -> Files:
         literal = os.path.lexists(self._pattern)
@@ -91,20 +94,24 @@ class TailedFiles:
         blank = {cursor.number for cursor in live_last if not cursor.head and not cursor.is_rotated}
         displaced = {each.number: each for each in self.cursors.values() if not self._is_in_place(each, matches)}
         owned = {each.place for each in self.cursors.values() if each.number not in displaced}
-        origins = {*since, *matches, self._pattern}
+        self._links = {each.target: each.origin for each in live_last if each.target}
+        if displaced or matches.keys() - owned or not self._trusts_times:
+            self._note_links({*since, *matches})
+        origins = {*since, *matches, self._pattern, *self._links}
         if not (displaced or matches.keys() - owned or self._may_have_rotated(origins)):
             return True
         self._trusts_times = True
         nearby = self._nearby(origins)
         free = _unowned(nearby, matches, owned)
-        logs = {path: log for path in free if (log := log_of(path, origins, self._rotated_to))}
+        logs = {path: self._links.get(log, log) for path in free if (log := log_of(path, origins, self._rotated_to))}
         by_inode = {status.st_ino: path for path, status in free.items()}
         lost = [each for each in displaced.values() if not self._follow_rename(each, by_inode, free, logs)]
+        truncated = {each.place for each in lost if by_inode.get(each.inode) == each.place}
         parts = defaultdict(list)
         for path, log in logs.items():
             parts[log].append(path)
         for cursor in lost:
-            self._follow_copy(cursor, free, parts[cursor.origin])
+            self._follow_copy(cursor, free, parts.get(cursor.origin, []))
         known = self.count
         for path, status in free.items():
             if path in logs:
@@ -112,13 +119,22 @@ class TailedFiles:
                 lead = -1 if began is None else status.st_mtime_ns - since.get(logs[path], began)
                 self._meet_rotated(logs[path], path, status, lead, is_wanted=path in matches)
             elif path in matches:
-                self._adopt(path, path, status)
+                self._adopt(path, path, status).follows_truncation = path in truncated or path in parts
         # A log that was empty when last seen may by now hold later lines than the files that were just found.
         fresh = [cursor for cursor in self.cursors.values() if cursor.number > known or cursor.number in blank]
         for turn, cursor in enumerate(sorted(fresh, key=_turn) if self.count > known else ()):
             cursor.rank = self.count, turn
             self.changed.add(cursor.number)
         return self._stood_still(nearby | matches, origins)
+
+    def _note_links(self, origins: set[str]) -> None:
+        targets = {origin: _target_of(origin) for origin in origins}
+        # A log that is also followed under its own name rotates as that.
+        self._links |= {target: origin for origin, target in targets.items() if target and target not in origins}
+        for cursor in self.cursors.values():
+            if not cursor.target and (target := targets.get(cursor.origin, "")):
+                cursor.target = target
+                self.changed.add(cursor.number)
 
     def _may_have_rotated(self, origins: set[str]) -> bool:
         """A log that was copied and truncated looks intact if little more than its header had been read."""
@@ -162,7 +178,8 @@ class TailedFiles:
             if not test(descriptor):
                 return False
             before = cursor.place, *cursor.stamp
-            cursor.place, cursor.head = path, head
+            cursor.place = path
+            cursor.keep_head(head)
             cursor.note(descriptor)
         if cursor.inode != before[1]:
             self.release(cursor.number)
@@ -228,29 +245,43 @@ class TailedFiles:
                 return False
             return all(os.pread(copy, length, at) == os.pread(log, length, at) for at in (0, size - length))
 
-    def _adopt(self, origin: str, path: str, status: os.stat_result, *, ignored: bool = False) -> None:
+    def _adopt(self, origin: str, path: str, status: os.stat_result, *, ignored: bool = False) -> Cursor:
         self.count += 1
         cursor = self.cursors[self.count] = Cursor(self.count, origin, path, *stamp_of(status), ignored=ignored)
+        cursor.target = _target_of(origin)
         self.changed.add(cursor.number)
         with _opened(path) as descriptor:
             if descriptor is not None:
                 cursor.skip_to(descriptor, 0)
+        return cursor
 
     def skip_to_last_line(self, cursor: Cursor) -> None:
         cursor.offset = end = cursor.size
         with _opened(cursor.place) as descriptor:
             if descriptor is None:
                 return
-            found = 0
+            encoding, found = encoding_of(os.pread(descriptor, HEAD, 0)), 0
+            end -= end % encoding.width
             while end and not found:
                 start = max(0, end - _BLOCK)
-                found, end = os.pread(descriptor, end - start, start).rfind(b"\n") + 1, start
+                found, end = encoding.line_end(os.pread(descriptor, end - start, start), last=True), start
             cursor.skip_to(descriptor, end + found)
 
     def in_order(self) -> list[Cursor]:
         """The files to read: a log's rotated files come before the one that is being written."""
         followed = (cursor for cursor in self.cursors.values() if not cursor.ignored)
         return sorted(followed, key=lambda cursor: (not cursor.is_rotated, cursor.rank))
+
+
+def _target_of(origin: str) -> str:
+    """Where a link leads, spelled as the link is where they share a folder. Empty if it is no link."""
+    if not os.path.islink(origin):
+        return ""
+    folder, name = os.path.split(target := os.path.realpath(origin))
+    beside = os.path.dirname(origin)
+    if folder == os.path.realpath(beside):
+        return os.path.join(beside, name)
+    return target if os.path.isabs(origin) else os.path.relpath(target)
 
 
 def _turn(cursor: Cursor) -> tuple[object, ...]:

@@ -1,15 +1,21 @@
 """Reading a file whole, and recognising it later."""
 
 import os
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator
+from xxhash import xxh3_64
 
+from flowkit.model.units import format_size
 from flowkit.processors.files.folder_scan import GONE
-from flowkit.store.content import SMALL
+from flowkit.processors.files.sandbox import sandbox
+from flowkit.store.content import CHUNK, SMALL
 from flowkit.store.content_writer import ContentStream
 from flowkit.store.copying import copy_blocks
+from flowkit.store.place import home
 
 # What one trigger takes before it commits.
 MOST_FILES = 1000
@@ -21,6 +27,10 @@ OPEN_UNFOLLOWED = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 PathText = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Signature = tuple[int, int, int | None, int, int]
 """Size, time of modification, time of change, inode and device."""
+
+
+class NoRoom(OSError):
+    """A file is larger than the space that the store has."""
 
 
 def signature_of(status: os.stat_result) -> Signature:
@@ -50,10 +60,35 @@ def read_unchanged(descriptor: int, status: os.stat_result) -> bytes | None:
     return content if is_same_file(signature_of(status), os.fstat(descriptor)) else None
 
 
-def copy_unchanged(descriptor: int, status: os.stat_result, target: ContentStream) -> bool:
+def require_room(status: os.stat_result) -> None:
+    """Raise NoRoom rather than fill the store's disk, which would stop every other file too."""
+    if not sandbox.get() and home().is_dir() and status.st_size > shutil.disk_usage(home()).free:
+        raise NoRoom(
+            f"The file has {format_size(status.st_size)}, which do not fit on the disk of {home()}. "
+            "Free some space there, or set FLOWKIT_HOME to a larger disk."
+        )
+
+
+def digest_of(descriptor: int) -> int:
+    digest, offset = xxh3_64(), 0
+    while block := os.pread(descriptor, CHUNK if offset else SMALL // 4, offset):
+        digest.update(block)
+        offset += len(block)
+    return digest.intdigest()
+
+
+def copy_unchanged(
+    descriptor: int, status: os.stat_result, target: ContentStream, on_block: Callable[[bytes], object] | None = None
+) -> bool:
     """Stream a file into the target, which is abandoned if the file no longer has this status."""
+
+    def write(block: bytes) -> None:
+        if on_block:
+            on_block(block)
+        target.write(block)
+
     with target, open(descriptor, "rb", buffering=0, closefd=False) as source:
-        copy_blocks(source, target.write)
+        copy_blocks(source, write)
         if not (unchanged := is_same_file(signature_of(status), os.fstat(descriptor))):
             target.abandon()
     return unchanged

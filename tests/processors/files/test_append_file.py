@@ -1,13 +1,15 @@
 import errno
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from flowkit import Flow, FlowFile
+from flowkit import Flow, FlowFile, testing
 from flowkit.processors import AppendFile, GetFile
 from flowkit.store import disk
-from flowkit.testing import run
+
+run = partial(testing.run, folders=".")
 
 LOG = Path("log")
 

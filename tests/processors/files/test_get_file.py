@@ -3,16 +3,17 @@ import errno
 import os
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from flowkit import Flow, Queue, processor
+from flowkit import Flow, Queue, processor, testing
 from flowkit.processors import GetFile, PutFile
 from flowkit.store import disk
-from flowkit.testing import run
 
 LONG_AGO = 1_600_000_000
+run = partial(testing.run, folders=".")
 
 
 def put(name, content=b"x", mtime=LONG_AGO):
@@ -42,22 +43,22 @@ def collecting(seen, directory="in", **properties):
 def drain(**properties):
     """The contents that one run takes, with a store that lasts."""
     seen = []
-    collecting(seen, **properties).run(drain=True)
+    collecting(seen, **{"settle": 0} | properties).run(drain=True)
     return seen
 
 
-def refuse(monkeypatch, function, name, code=errno.EACCES):
-    real = getattr(os, function)
+def refuse(monkeypatch, function, name, code=errno.EACCES, owner=os):
+    real = getattr(owner, function)
 
     def refusing(path, *arguments, **options):
         if str(path).rstrip("/").endswith(name):
             raise OSError(code, os.strerror(code))
         return real(path, *arguments, **options)
 
-    monkeypatch.setattr(os, function, refusing)
+    monkeypatch.setattr(owner, function, refusing)
 
 
-def test_files_come_in_name_order_with_their_attributes():
+def test_files_of_one_age_come_in_name_order_with_their_attributes():
     put("in/sub/b.txt", b"two").chmod(0o640)
     put("in/a.txt", b"")
     first, second = run(GetFile(Path("in")))["success"]
@@ -153,7 +154,7 @@ def test_hard_links_are_each_taken_once():
 def test_an_unfinished_delete_is_finished_without_taking_the_file_again(monkeypatch, caplog):
     put("in/a")
     with monkeypatch.context() as patch:
-        refuse(patch, "unlink", "in/a")
+        refuse(patch, "rename_new", "in/a", owner=disk)
         assert drain(after="delete") == [b"x"]
     assert "Cannot delete 'in/a'" in caplog.text
     assert drain(after="delete") == []
@@ -163,7 +164,7 @@ def test_an_unfinished_delete_is_finished_without_taking_the_file_again(monkeypa
 def test_a_file_replaced_before_its_delete_is_taken_too(monkeypatch):
     put("in/a", b"old")
     with monkeypatch.context() as patch:
-        refuse(patch, "unlink", "in/a")
+        refuse(patch, "rename_new", "in/a", owner=disk)
         drain(after="delete")
     put("new", b"new").replace("in/a")
     assert drain(after="delete") == [b"new"]
@@ -174,7 +175,7 @@ def test_moving_never_overwrites_and_moved_files_are_not_taken(monkeypatch, othe
     rename = disk.rename_new
 
     def rename_within_device(source, target):
-        if other_device and "/done/" not in source:
+        if other_device and ("/done/" in source) != ("/done/" in target):
             raise OSError(errno.EXDEV, "Invalid cross-device link")
         rename(source, target)
 

@@ -6,6 +6,7 @@ import pytest
 
 from flowkit import Flow, FlowFile, Variable, processor
 from flowkit.processors import FetchFile, ListFile, PutFile
+from flowkit.store import disk
 from flowkit.testing import run
 
 LONG_AGO = 1_600_000_000
@@ -29,7 +30,7 @@ def drain(**properties):
         return flowfile
 
     with Flow("fetch") as flow:
-        ListFile("in") >> FetchFile(**properties) >> collect()
+        ListFile("in", settle=0) >> FetchFile(**properties) >> collect()
     flow.run(drain=True)
     return seen
 
@@ -41,7 +42,7 @@ def fetch(*attributes, wire=lambda step: None, **properties):
         listing = ListFile("in")
         (listing >> step).drop()
         wire(step)
-    return run(flow, inputs={listing: [FlowFile(b"old", each) for each in attributes]})
+    return run(flow, inputs={listing: [FlowFile(b"old", each) for each in attributes]}, folders=".")
 
 
 def refusing(real, name):
@@ -68,7 +69,7 @@ def test_each_new_or_changed_file_is_fetched_once_whatever_its_time():
     assert drain() == [b"1", large]
     put("in/older", b"2", LONG_AGO - 9)
     put("in/a", b"33")
-    assert drain() == [b"33", b"2"]
+    assert drain() == [b"2", b"33"]
     assert drain() == []
 
 
@@ -91,7 +92,7 @@ def test_a_moved_file_is_not_listed_again_but_a_new_copy_is():
 def test_a_removal_that_was_cut_short_is_finished_unless_the_file_changed(monkeypatch):
     put("in/a.txt"), put("in/b.txt")
     with monkeypatch.context() as patch:
-        patch.setattr(os, "unlink", refusing(os.unlink, ".txt"))
+        patch.setattr(disk, "rename_new", refusing(disk.rename_new, ".txt"))
         assert drain(after="delete") == [b"x", b"x"]
     put("in/b.txt", b"new")
     assert drain(after="delete") == [b"new"]

@@ -1,14 +1,16 @@
 import errno
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from flowkit import Flow, FlowFile
+from flowkit import Flow, FlowFile, testing
 from flowkit.processors import AppendFile, GetFile, PutFile, UpdateAttribute
 from flowkit.project import operating
 from flowkit.store import disk
-from flowkit.testing import run
+
+run = partial(testing.run, folders=".")
 
 
 def named(name, content=b"new", **attributes):

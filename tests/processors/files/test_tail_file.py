@@ -241,6 +241,88 @@ def test_a_writer_may_go_on_writing_to_the_renamed_file():
     asyncio.run(main())
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_wide_log_is_cut_between_lines_and_sent_as_utf8(encoding):
+    # These characters hold the byte of LF, and in pairs a whole one.
+    lines = "one \u010a\u0a05\u0100\u0a05\n", "two \U0001f600\r\n"
+    data = ("\ufeff" + "".join(lines)).encode(encoding)
+    write(data[:-1])
+    assert drain() == lines[0].encode()
+    write(data[-1:])
+    assert drain() == lines[1].encode()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_needs_no_byte_order_mark_and_can_start_at_its_end(encoding):
+    write("old\nha".encode(encoding))
+    assert drain(start="end") == b""
+    write("lf\n".encode(encoding))
+    assert drain(start="end") == b"half\n"
+
+
+def test_bytes_that_are_not_in_the_logs_encoding_go_to_failure():
+    write(b"\xff\xfe\x00\xd8\n\0")
+    (failed,) = run(TailFile(LOG))["failure"]
+    assert failed.content == LOG.read_bytes()
+    assert "utf-16-le" in failed.attributes["error.message"]
+
+
+@pytest.mark.parametrize("before", [b"", b"one\n", b"one\nt", HEADER])
+def test_zeros_that_are_filled_in_later_are_never_sent(before):
+    write(before + bytes(4) + b"three\n")
+    first = drain()
+    assert first == before.removesuffix(b"t")
+    with open(LOG, "r+b") as log:
+        log.write(before + b"two\nthree\nfour\n")
+    assert first + drain() == LOG.read_bytes()
+
+
+def test_zeros_that_stay_hold_up_the_log_for_a_minute_only():
+    write(b"a\0b\n" + bytes(4) + b"c\n" + bytes(4) + b"d\n")
+
+    def sent_after(seconds):
+        return b"".join(each.content for each in run(TailFile(LOG, every=10), advance=seconds)["success"])
+
+    assert sent_after(45) == b"a\0b\n"
+    assert sent_after(75) == LOG.read_bytes()
+
+
+@pytest.mark.parametrize("rotate", [rename, copy_truncate])
+@pytest.mark.parametrize("link", ["links/web.log", "web.log"])
+def test_a_log_behind_a_link_rotates_beside_its_target(rotate, link):
+    os.mkdir("links")
+    write(b"1\n")
+    os.symlink(LOG.absolute(), link)
+    assert drain(link) == b"1\n"
+    write(b"2\n"), rotate(), write(b"3\n"), rotate(), write(b"4\n")
+    assert drain(link) == b"2\n3\n4\n"
+    assert drain(link) == b""
+
+
+def test_a_link_that_is_pointed_elsewhere_has_its_old_log_finished_first():
+    os.mkdir("old"), os.mkdir("new")
+    write(b"1\n", "old/0.log")
+    LOG.symlink_to("old/0.log")
+    drain()
+    write(b"2\n", "old/0.log"), write(b"3\n", "new/0.log")
+    LOG.unlink(), LOG.symlink_to("new/0.log")
+    assert drain() == b"2\n3\n"
+
+
+@pytest.mark.parametrize("start", ["beginning", "end"])
+def test_the_place_survives_edits_of_the_path_and_the_name(start):
+    write(b"0\n")
+    drain(start=start)
+    write(b"1\n"), rename(), write(b"2\n")
+    assert drain(LOG.absolute(), start=start) == b"1\n2\n"
+    write(b"3\n"), write(b"x\n", "other.txt")
+    assert drain("other.txt") == b"x\n"
+    assert drain("*.log", start=start) == b"3\n"
+    for name in ("second", "third"):
+        write(name.encode() + b"\n")
+        assert drain(start=start, name=name) == name.encode() + b"\n"
+
+
 def test_a_folder_is_refused():
     assert "*.log" in next(TailFile(".").check())
 

@@ -1,0 +1,43 @@
+"""What the tests of GetFile and ListFile share."""
+
+import os
+from pathlib import Path
+
+from flowkit import Flow, processor
+from flowkit.processors import FetchFile, GetFile, ListFile
+
+LONG_AGO = 1_600_000_000
+
+
+def put(name, content=b"x", mtime=LONG_AGO):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    os.utime(path, (mtime, mtime))
+    return path
+
+
+def getting(directory="in", **properties):
+    return GetFile(directory, **properties)
+
+
+def fetching(directory="in", after="keep", **properties):
+    return ListFile(directory, **properties) >> FetchFile(after=after)
+
+
+def collecting(seen, source=getting, flow="collect", **properties):
+    @processor(sink=True)
+    def collect(flowfile):
+        seen.append(flowfile.content)
+        return flowfile
+
+    with Flow(flow) as made:
+        source(**{"settle": 0} | properties) >> collect()
+    return made
+
+
+def drain(source=getting, **properties):
+    """The contents that one run takes, with a store that lasts."""
+    seen = []
+    collecting(seen, source, **properties).run(drain=True)
+    return seen
