@@ -22,6 +22,7 @@ def flushes(monkeypatch):
     """Notes each fsync and each F_FULLFSYNC, with no syncfs, renameat2 or posix_fadvise to be had."""
     calls, fsync = [], os.fsync
     monkeypatch.setattr(disk, "_libc", object())
+    monkeypatch.setattr("flowkit.processors.files.writers._LOCAL_TYPES", set())
     monkeypatch.delattr(os, "posix_fadvise", raising=False)
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, command: (calls.append("full"), fsync(descriptor)))

@@ -21,7 +21,7 @@ FILE_SIZE = 9 * 1024**2
 
 
 async def test_a_nearly_full_disk_holds_back_sources_and_gives_up_history(monkeypatch):
-    usage = shutil.disk_usage(".")._replace(free=1024**2)
+    usage = shutil.disk_usage(".")._replace(free=FILE_SIZE)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     inbox = Path("in")
     inbox.mkdir()
