@@ -60,7 +60,6 @@ class Link:
         paho.on_disconnect = lambda _client, _data, flags, code, _properties: self._dismissed(flags, code)
         paho.on_socket_close = lambda *_: self.drop()
         paho.on_socket_register_write = lambda *_: None if self.is_lost else self._loop.add_writer(sock, self._write)
-        paho.on_socket_unregister_write = lambda *_: None if self.is_lost else self._stop_writing(sock)
         self._loop.add_reader(sock, self._read)
         self._loop.add_writer(sock, self._write)
         self._keeping_alive = asyncio.create_task(self._keep_alive())
@@ -113,10 +112,7 @@ class Link:
         self.paho.loop_write()
         self._send_at_once(True)
         if self._socket and not (self.is_lost or self.paho.want_write()):
-            self._stop_writing(self._socket)
-
-    def _stop_writing(self, sock: socket.socket) -> None:
-        self._loop.remove_writer(sock)
+            self._loop.remove_writer(self._socket)
 
     def _send_at_once(self, value: bool) -> None:
         if self._socket and not self.is_lost:

@@ -3,11 +3,12 @@ import logging
 import os
 import sqlite3
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 
 import pytest
 
-from flowkit import Flow, Processor, Service, source
+from flowkit import Flow, Processor, Queue, Service, source
 from flowkit.connections import Connection, database
 from flowkit.processors import GetFile, InvokeHTTP, ListenHTTP, LookupRecord, PutDatabaseRecord
 from flowkit.processors.sql import LookupTable
@@ -227,3 +228,26 @@ async def test_requests_move_to_the_new_server(caplog):
         feed.put("2")
         await until(lambda: received[1])
     assert [[each.text for each in seen] for seen in received] == [["1"], ["2"]]
+
+
+@pytest.mark.parametrize("options", [{}, {"workers": 2}])
+async def test_a_backlog_passes_once_and_in_order_across_an_edit(options, caplog):
+    seen, gate = [], asyncio.Event()
+
+    class Append(Stamp):
+        def on_trigger(self, session, context):
+            flowfile = session.get()
+            session.transfer(flowfile.replace(content=f"{flowfile.text} {self.host}"), "success")
+
+    with Flow("f") as flow:
+        (feed := Feed()) >> Append(connection="service", **options) >> Queue(max_count=20) >> collector(seen, gate)
+    for number in range(500):
+        feed.put(str(number))
+    async with running(flow) as engine:
+        await until(lambda: engine.steps["append"].status.taken)
+        await edit(caplog, "service", "http://new")
+        gate.set()
+        await until(lambda: len(seen) == 500)
+    numbers, hosts = zip(*(each.text.split() for each in seen), strict=True)
+    assert list(map(int, numbers)) == list(range(500))
+    assert [host for host, _ in groupby(hosts)] == ["old", "new"]

@@ -16,9 +16,10 @@ from flowkit import Connection, Flow, FlowError, FlowFile, Processor, Variable, 
 from flowkit.dags.scheduler import Scheduler
 from flowkit.dags.store import DagStore
 from flowkit.engine.engine import Engine
-from flowkit.processors import ExecuteSQL, GetFile, LookupRecord, PutFile, RenderTemplate
+from flowkit.processors import ExecuteSQL, GenerateFlowFile, GetFile, LookupRecord, PutFile, RenderTemplate
 from flowkit.processors.sql import LookupTable
 from flowkit.workers.cluster import Cluster, ClusterUnavailable
+from tests.network import collector, running
 
 pytest.importorskip("distributed")
 config = pytest.importorskip("dask.config")
@@ -410,3 +411,22 @@ async def test_a_task_outlasts_a_lost_worker_and_scheduler_with_no_retries(tmp_p
             dask.start(1)
             assert await states_at_end(store, run) == {"survivor": "success"}
     assert caplog.text.count("cannot be reached") == 1
+
+
+async def test_a_step_on_a_cluster_follows_its_connection(cluster):
+    class Stamp(Processor):
+        def on_start(self, context):
+            self.host = context.connection("db").host
+
+        def on_trigger(self, session, context):
+            session.transfer(session.get().replace(content=self.host), "success")
+
+    seen = []
+    Connection("db", "postgresql", host="old", extra={"a": 1}).save()
+    with Flow("f") as flow:
+        GenerateFlowFile(every=0.05) >> Stamp(workers=1) >> collector(seen)
+    async with running(flow):
+        await until(lambda: seen)
+        Connection("db", "postgresql", host="new").save(overwrite=True)
+        await until(lambda: seen[-1].text == "new")
+    assert seen[0].text == "old"
