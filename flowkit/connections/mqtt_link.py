@@ -100,7 +100,12 @@ class Link:
             if self.is_lost or self._is_paused:
                 return
             self._has_read = False
-            self.is_garbled = self.paho.loop_read() == MQTTErrorCode.MQTT_ERR_PROTOCOL
+            try:
+                self.is_garbled = self.paho.loop_read() == MQTTErrorCode.MQTT_ERR_PROTOCOL
+            except Exception:
+                # paho 2.1 raises what its parser does, and would read the same packet again for ever.
+                self.is_garbled = True
+                self.drop()
             # The event loop does not see what TLS has decrypted already.
             if not (self._has_read or (isinstance(self._socket, ssl.SSLSocket) and self._socket.pending())):
                 return
