@@ -33,6 +33,8 @@ class Cursor:
     target: str = ""
     """Where the origin led, if it is a link. The log rotates there."""
     follows_truncation: bool = False
+    is_compressed: bool = False
+    """If so, `size` and `offset` count the bytes that come out of the file."""
     hole: tuple[int, float] | None = None
     """The file's size and the time, when the reading last had to wait at zeros."""
 
@@ -43,6 +45,10 @@ class Cursor:
     @property
     def stamp(self) -> Stamp:
         return self.inode, self.size, self.modified
+
+    def is_compressed_in(self, status: os.stat_result) -> bool:
+        """Nobody adds to a compressed file, so it is known without a look inside."""
+        return (status.st_ino, status.st_mtime_ns) == (self.inode, self.modified)
 
     def fits(self, descriptor: int) -> bool:
         """Whether the file still holds what was read from it."""

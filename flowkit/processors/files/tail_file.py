@@ -34,12 +34,12 @@ class TailFile(FileSource):
 
     A line is sent once its LF is written, and once only, even across a crash. A log that is renamed, or copied and
     truncated, is finished before its successor is begun, also if that happened several times while the flow was
-    stopped. A rotated file is still followed, and its unfinished last line is sent after `linger`. Lines that were
-    compressed, deleted or truncated before they could be read are reported in the log. A file that does not exist
-    is waited for. A log in UTF-16 or UTF-32 is sent as UTF-8. Reading waits up to a minute at a run of zeros, which
-    on a share stand for bytes that are on their way. A line longer than `max_size` goes to `failure`, in pieces.
-    `tailfile.original.path` names the log, and `filename` has the file's number and the range of bytes, as in
-    `app.1.0-512.log`.
+    stopped. A rotated file is still followed, and its unfinished last line is sent after `linger`. One that was
+    compressed with gzip, bzip2, xz or zstd is finished too. Lines that were deleted or truncated before they could be
+    read are reported in the log. A file that does not exist is waited for. A log in UTF-16 or UTF-32 is sent as
+    UTF-8. Reading waits up to a minute at a run of zeros, which on a share stand for bytes that are on their way. A
+    line longer than `max_size` goes to `failure`, in pieces. `tailfile.original.path` names the log, and `filename`
+    has the file's number and the range of bytes, as in `app.1.0-512.log`.
     """
 
     positional = ("path",)
@@ -225,7 +225,8 @@ class TailFile(FileSource):
         encoding = encoding_of(head)
         wanted = max(0, min(self._most(encoding), cursor.size - cursor.offset))
         block = os.pread(descriptor, wanted, cursor.offset)
-        if len(block) < wanted or os.fstat(descriptor).st_ino != cursor.inode or not cursor.fits(descriptor):
+        is_other = not cursor.is_compressed and os.fstat(descriptor).st_ino != cursor.inode
+        if len(block) < wanted or is_other or not cursor.fits(descriptor):
             return None
         cursor.keep_head(head)
         return block, encoding
@@ -253,6 +254,8 @@ class TailFile(FileSource):
 
     def _is_quiet(self, cursor: Cursor, context: Context) -> bool:
         """Whether a rotated file has been left alone for `linger`."""
+        if cursor.is_compressed:
+            return True
         size, since = self._quiet_since.get(cursor.number, (None, 0.0))
         if size != cursor.size:
             since = context.now()

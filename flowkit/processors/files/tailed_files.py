@@ -7,6 +7,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from flowkit.processors.files.compressed_logs import open_unread, outline_of
 from flowkit.processors.files.folder_scan import GONE
 from flowkit.processors.files.log_text import encoding_of
 from flowkit.processors.files.rotated_names import COMPRESSED, age, log_of
@@ -50,7 +51,9 @@ class TailedFiles:
             if len(self._open) >= _MOST_OPEN:
                 # Not the oldest: a round over more files than fit would then keep none.
                 self.release(next((each for each in reversed(self._open) if self.cursors[each].place), 0))
-            self._open[cursor.number] = os.open(cursor.place, os.O_RDONLY | os.O_NONBLOCK)
+            self._open[cursor.number] = (
+                open_unread(cursor) if cursor.is_compressed else os.open(cursor.place, os.O_RDONLY | os.O_NONBLOCK)
+            )
         return self._open[cursor.number]
 
     def could_open(self, cursor: Cursor) -> bool:
@@ -93,6 +96,7 @@ class TailedFiles:
         since = {cursor.origin: cursor.modified for cursor in live_last if not cursor.ignored}
         blank = {cursor.number for cursor in live_last if not cursor.head and not cursor.is_rotated}
         displaced = {each.number: each for each in self.cursors.values() if not self._is_in_place(each, matches)}
+        intact = {each.origin: each for each in live_last if not each.is_rotated and each.number not in displaced}
         owned = {each.place for each in self.cursors.values() if each.number not in displaced}
         self._links = {each.target: each.origin for each in live_last if each.target}
         if displaced or matches.keys() - owned or not self._trusts_times:
@@ -110,14 +114,23 @@ class TailedFiles:
         parts = defaultdict(list)
         for path, log in logs.items():
             parts[log].append(path)
-        for cursor in lost:
+        for path in [each for each in logs if each.endswith(COMPRESSED) and os.path.splitext(each)[0] in nearby]:
+            # It is still being made, or repeats the file beside it.
+            free.pop(path, None)
+        for cursor in sorted(lost, key=lambda each: (not each.is_rotated, not each.ignored, each.rank)):
             self._follow_copy(cursor, free, parts.get(cursor.origin, []))
         known = self.count
         for path, status in free.items():
             if path in logs:
                 # Older files that turn up, as when an archive is unpacked, are not news.
                 lead = -1 if began is None else status.st_mtime_ns - since.get(logs[path], began)
-                self._meet_rotated(logs[path], path, status, lead, is_wanted=path in matches)
+                if path.endswith(COMPRESSED):
+                    live = intact.get(logs[path])
+                    is_idle = live and live.modified == since.get(live.origin)
+                    self._meet_compressed(logs[path], path, status, live, is_recent=lead >= 0 and not is_idle)
+                # A copy repeats its log until that is truncated.
+                elif status.st_size and not self._is_copy(path, status.st_size, logs[path]):
+                    self._adopt(logs[path], path, status, ignored=lead < 0 and path not in matches)
             elif path in matches:
                 self._adopt(path, path, status).follows_truncation = path in truncated or path in parts
         # A log that was empty when last seen may by now hold later lines than the files that were just found.
@@ -157,6 +170,8 @@ class TailedFiles:
         status = matches.get(cursor.place) or _regular([cursor.place]).get(cursor.place)
         if not status or status.st_ino != cursor.inode:
             return False
+        if cursor.is_compressed:
+            return cursor.is_compressed_in(status)
         if stamp_of(status) == cursor.stamp and self._trusts_times:
             return True
         return self._claim(cursor, cursor.place, cursor.fits)
@@ -189,6 +204,12 @@ class TailedFiles:
 
     def _follow_rename(self, cursor: Cursor, by_inode: dict[int, str], free: Files, logs: dict[str, str]) -> bool:
         path = by_inode.get(cursor.inode, "")
+        if cursor.is_compressed:
+            if is_found := path in free and cursor.is_compressed_in(free[path]):
+                cursor.place = path
+                self.changed.add(cursor.number)
+                del free[path]
+            return is_found
         # Any new file may get the inode of a deleted one, and an empty file has nothing else to be known by.
         is_likely = cursor.head or cursor.number in self._open or (path in logs and not path.endswith(COMPRESSED))
         if path not in free or not is_likely or not self._claim(cursor, path, cursor.fits):
@@ -206,7 +227,7 @@ class TailedFiles:
                 cursor.skip_to(descriptor, min(size, cursor.offset))
             return earlier
 
-        copies = [path for path in rotated if path in free] if cursor.head else []
+        copies = [path for path in rotated if path in free and not path.endswith(COMPRESSED)] if cursor.head else []
         # A file that was replaced by a longer copy of itself goes on, but a header alone proves nothing.
         itself = [cursor.place] if cursor.place in free and cursor.offset >= HEAD else []
         truncated = cursor.place in free and free[cursor.place].st_ino == cursor.inode
@@ -215,28 +236,67 @@ class TailedFiles:
                 if self._claim(cursor, path, test):
                     del free[path]
                     return
-        if cursor.number in self._open and cursor.fits(self._open[cursor.number]):
+        compressed = [path for path in rotated if path in free and path.endswith(COMPRESSED)]
+        for path in compressed if cursor.head else ():
+            if self._claim_compressed(cursor, path, free[path]):
+                del free[path]
+                return
+        if not cursor.is_compressed and cursor.number in self._open and cursor.fits(self._open[cursor.number]):
             cursor.place = ""
             cursor.note(self._open[cursor.number])
             self.changed.add(cursor.number)
             return
-        if not cursor.ignored and (not cursor.is_rotated or cursor.offset < cursor.size):
-            fate = "truncated or overwritten" if truncated else "deleted, compressed or moved away"
+        # What became of an empty log is in the compressed files, which are read from their start.
+        if (
+            not cursor.ignored
+            and (cursor.head or not compressed)
+            and (not cursor.is_rotated or cursor.offset < cursor.size)
+        ):
+            fate = "truncated or overwritten" if truncated else "deleted or moved away"
             unread = f"At least {cursor.size - cursor.offset} bytes" if cursor.size > cursor.offset else "Any lines"
             self._warn(
                 f"{cursor.place or cursor.origin} was {fate}. {unread} after byte {cursor.offset} cannot be recovered. "
-                "Keep rotated files uncompressed for longer, beside the log or in rotated_to=."
+                "Keep rotated files for longer, beside the log or in rotated_to=."
             )
         self.forget(cursor)
 
-    def _meet_rotated(self, origin: str, path: str, status: os.stat_result, lead: int, *, is_wanted: bool) -> None:
-        """`lead` is how much later it was written than its log, as that was last seen."""
-        if path.endswith(COMPRESSED):
-            if lead > 0:
-                self._warn(f"{path} is compressed, so any lines in it that were not yet read are left out.")
-        # A copy repeats its log until that is truncated.
-        elif status.st_size and not self._is_copy(path, status.st_size, origin):
-            self._adopt(origin, path, status, ignored=lead < 0 and not is_wanted)
+    def _claim_compressed(self, cursor: Cursor, path: str, status: os.stat_result) -> bool:
+        # Older files may start with the same header. Some compressors keep only whole seconds of the time.
+        if status.st_mtime_ns // 10**9 < cursor.modified // 10**9:
+            return False
+        start = outline_of(path, head_only=True)
+        if not start or start.head[: len(cursor.head)] != cursor.head[: len(start.head)]:
+            return False
+        outline = outline_of(path, cursor.offset)
+        if not outline or not outline.continues(cursor):
+            return False
+        self.release(cursor.number)
+        cursor.place, cursor.is_compressed = path, True
+        cursor.inode, cursor.size, cursor.modified = status.st_ino, outline.size, status.st_mtime_ns
+        self.changed.add(cursor.number)
+        return True
+
+    def _meet_compressed(
+        self, origin: str, path: str, status: os.stat_result, live: Cursor | None, *, is_recent: bool
+    ) -> None:
+        """`live` is the log's cursor, if the log still holds what was read from it."""
+        outline = outline_of(path, live.size if live else 0) if is_recent else None
+        if is_recent and not outline:
+            self._warn(f"{path} cannot be decompressed, so any lines in it that were not yet read are left out.")
+        if outline and live:
+            # A log may be compressed straight from its own name, and be removed afterwards.
+            with _opened(origin) as log:
+                tail = None if log is None else os.pread(log, len(outline.tail), max(0, live.size - len(outline.tail)))
+            if outline.size == live.size and outline.tail == tail:
+                return
+            # A log looks intact after a rotation only if no more than a header had been read.
+            if not outline.head.startswith(live.head[: live.offset]):
+                outline = None
+        self.count += 1
+        size = outline.size if outline else 0
+        cursor = Cursor(self.count, origin, path, status.st_ino, size, status.st_mtime_ns, ignored=not size)
+        cursor.is_compressed, self.cursors[self.count] = True, cursor
+        self.changed.add(cursor.number)
 
     def _is_copy(self, path: str, size: int, origin: str) -> bool:
         length = min(HEAD, size)

@@ -1,8 +1,10 @@
 """Run as a script, this file tails a log that rotates, and kills the flow again and again."""
 
 import asyncio
+import bz2
 import contextlib
 import gzip
+import lzma
 import os
 import random
 import shutil
@@ -13,6 +15,7 @@ import time
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from flowkit import Flow, Queue, processor
 from flowkit.processors import AppendFile, TailFile
@@ -44,9 +47,11 @@ def copy_truncate():
     os.truncate(LOG, 0)
 
 
-def compress(path):
-    Path(f"{path}.gz").write_bytes(gzip.compress(Path(path).read_bytes()))
-    shutil.copystat(path, f"{path}.gz")
+def compress(path, ending="gz", keeps_time=True):
+    library = {"gz": gzip, "bz2": bz2, "xz": lzma, "zst": zstandard}[ending]
+    Path(f"{path}.{ending}").write_bytes(library.compress(Path(path).read_bytes()))
+    if keeps_time:
+        shutil.copystat(path, f"{path}.{ending}")
     os.unlink(path)
 
 
@@ -178,9 +183,46 @@ def test_the_hole_that_truncation_leaves_is_skipped():
 def test_lines_that_cannot_be_recovered_are_reported(caplog):
     write(b"1\n")
     drain()
-    write(b"2\n"), rename(), compress("app.log.1"), write(b"3\n")
+    write(b"2\n"), rename(), os.unlink("app.log.1"), write(b"3\n")
     assert drain() == b"3\n"
     assert "after byte 2 cannot be recovered" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("ending", "keeps_time"), [("gz", True), ("gz", False), ("bz2", True), ("xz", True), ("zst", True)]
+)
+@pytest.mark.parametrize("truncates", [True, False])
+@pytest.mark.parametrize("first", [b"", b"h\n0\n", HEADER * 1200 + b"0\n"], ids=["empty", "header", "long"])
+def test_logs_that_were_compressed_while_stopped_are_finished_in_order(ending, keeps_time, truncates, first, caplog):
+    def rotate():
+        for number in range(len(list(Path().glob("app.log.*"))), 0, -1):
+            os.rename(f"app.log.{number}.{ending}", f"app.log.{number + 1}.{ending}")
+        (shutil.copy if truncates else os.rename)(LOG, "app.log.1")
+        compress("app.log.1", ending, keeps_time)
+        LOG.write_bytes(b"")
+        write(first[:2])
+
+    write(first[:2] + b"before the first run\n"), rotate()
+    os.utime(f"app.log.1.{ending}", (1e9, 1e9)), write(first[2:])
+    assert drain() == first
+    write(b"1\n"), rotate(), write(b"2\n"), rotate(), write(b"3\n")
+    assert drain() == b"1\n" + first[:2] + b"2\n" + first[:2] + b"3\n"
+    rotate(), write(b"4\n")
+    assert drain() == first[:2] + b"4\n"
+    assert drain() == b""
+    assert "WARNING" not in caplog.text
+
+
+def test_a_rotated_file_that_was_read_is_not_read_again_once_compressed():
+    write(b"1\n")
+    drain()
+    write(b"2\n"), rename()
+    assert drain() == b"2\n"
+    Path("app.log.1.gz").write_bytes(gzip.compress(b"1\n2\n")[:12])
+    assert drain() == b""
+    compress("app.log.1", keeps_time=False), write(b"3\n"), LOG.rename("app.log.1"), write(b"4\n")
+    os.rename("app.log.1.gz", "app.log.2.gz")
+    assert drain() == b"3\n4\n"
 
 
 def test_a_long_line_is_held_in_pieces_and_the_others_go_on():
