@@ -18,6 +18,9 @@ def print_summary(summary: Summary, *, drained: bool) -> None:
             say(f"  {step.name} counted {name!r}: {value:,}")
     for step in summary.gave_up:
         say(f"Step {step.name!r} gave up: {step.detail}\nNothing is lost. Mend that, then run the same command again.")
+    for step in summary.steps:
+        if step.detail and step.state in ("waiting", "stopped"):
+            say(f"Step {step.name!r} is waiting: {step.detail}")
     for step in summary.halted:
         say(f"Step {step.name!r} is stopped. {command('start', step.name)} starts it.")
     if summary.held:

@@ -30,6 +30,7 @@ from flowkit.engine.status import LastRun, Summary
 from flowkit.engine.step import Commons, Step
 from flowkit.model.errors import FlowError, Problem
 from flowkit.model.flow import Flow
+from flowkit.model.watches import EmptyWay, Watches
 from flowkit.session.context import Plan, Route
 from flowkit.store.place import Place, store_folder
 from flowkit.store.schema import Lane
@@ -60,6 +61,7 @@ class Engine:
         self._closing = contextlib.AsyncExitStack()
         self._stop_asked = False
         self._began = time.monotonic()
+        self._watches = Watches.of(self.graph)
         self._plans = {name: self._plan(name) for name in self.graph.steps}
         self._surroundings = Surroundings()
         self._shipped = {
@@ -79,6 +81,7 @@ class Engine:
             recorder = None
             if folder := self.place.folder:
                 recorder = closing.enter_context(contextlib.closing(FlightRecorder(folder / "in-flight")))
+            await self.ledger.watch(self._watches)
             await return_misfiled(self.ledger, self.graph.steps, self.log)
             self._build_steps(recorder)
             if folder:  # In memory, history holds a test's results.
@@ -209,6 +212,13 @@ class Engine:
         for queue in ledger.queues.values():
             self._attach(queue)
         ledger.on_new_queue = self._attach
+        ledger.on_news_of_inputs = self._tell_of_inputs
+        for name in self._watches.gatherers if self._watches else ():
+            self._tell_of_inputs(name)
+
+    def _tell_of_inputs(self, name: str) -> None:
+        if name in self.steps:
+            self.steps[name].wake()
 
     def _attach(self, queue: FlowQueue) -> None:
         """A backlog belongs to the step that it waits for, even where its edge has been edited away."""
@@ -242,7 +252,8 @@ class Engine:
             now=self.clock.now,
             wake=wake,
             parks=graph.steps[name].parks_by is not None,
-            must_pass_on_empty=graph.must_pass_on_empty(name),
+            followed=self._watches.steps if self._watches else (),
+            empty_way=EmptyWay(graph, name) if graph.steps[name].gathers_inputs() else None,
         )
 
     def _report_stranded(self) -> None:

@@ -20,7 +20,9 @@ from flowkit.engine.clock import Clock
 from flowkit.engine.lane import Parcel
 from flowkit.engine.outline import Outline
 from flowkit.engine.queue import FlowQueue, Portion
+from flowkit.engine.tracking import Tracker
 from flowkit.model.batch import Batch
+from flowkit.model.watches import Watches
 from flowkit.model.wiring import Edge, QueueLimits
 from flowkit.session.outcome import Action, Outcome, Output
 from flowkit.store.change import Change
@@ -29,6 +31,8 @@ from flowkit.store.place import Place, read_meta
 from flowkit.store.reader import Backlog, QueuedBatch, Rank, backlogs, queued_page
 from flowkit.store.retention import remove_orphans
 from flowkit.store.schema import Lane
+from flowkit.store.units import Changes, reconsider
+from flowkit.store.uuids import RUNS, uuids_of, with_new_run
 from flowkit.store.writer import Writer
 
 BLOCK = 1 << 32
@@ -58,11 +62,17 @@ class Ledger:
         """Content files that the steps' slots are using, which trimming must leave too."""
         self.on_wait: Callable[[], None] = lambda: None
         """Called when a step has to wait, which may be for room on the disk."""
+        self.on_news_of_inputs: Callable[[str], None] = lambda step: None
+        """Called with a step that watches or gathers, once a change that concerns it is on the disk."""
+        self._tracker: Tracker | None = None
+        self._last_stamp = 0
         self._unsynced: deque[Collection[int]] = deque()
         """The content files of each commit that is on its way."""
         writer.files_in_use = lambda: self.files_of_jobs().union(self.pinned, *self._unsynced)
         self._last_block = self._stored_block = 0
         self._after_sync: dict[Callable[[], None], None] = {}
+        self._unstored: dict[str, object] = {}
+        """Facts that go with the next commit."""
 
     @classmethod
     async def open(cls, place: Place, clock: Clock, activity: Activity, may_wait: Callable[[], bool] = bool) -> Ledger:
@@ -117,6 +127,13 @@ class Ledger:
         facts = {"consumers": consumers, "file": file, "outline": msgspec.to_builtins(outline), "last_run": None}
         self._commit(Change(meta={key: json.dumps(value) for key, value in facts.items()}))
 
+    async def watch(self, watches: Watches | None) -> None:
+        """Follow inputs as the flow now needs it. Call it before steps run."""
+        if watches != (self._tracker and self._tracker.watches):
+            await self.writer.call(lambda db: reconsider(db, watches))
+            self._tracker = Tracker(watches, self._last_stamp) if watches else None
+            self.note("watches", msgspec.to_builtins(watches))
+
     def note(self, key: str, value: object) -> None:
         """Store a fact about the flow, as JSON."""
         self._commit(Change(meta={key: json.dumps(value)}))
@@ -138,7 +155,10 @@ class Ledger:
         queue.lanes[lane].remove(parcel, parcel.remaining)
         queue.lanes[Lane.HELD].add_stored(len(batch), size)
         queue.made_room()
-        self._commit(Change(held=[parcel.id]))
+        tracker = self._tracker if self._tracker and self._tracker.watches.counts else None
+        self._commit(Change(held=[parcel.id], units=[tracker.hold(queue.edge.step, lane, batch)] if tracker else []))
+        if tracker and not batch.origins[0].trace:
+            self.activity.track(self._recount(tracker))
         for observer in self.observers:
             observer(queue.edge.step, [Output(batch=batch, action=Action.HELD)])
 
@@ -148,23 +168,28 @@ class Ledger:
         """Apply a hop to the queues now, and commit it. The future is done once it is on the disk."""
         change = Change(files=outcome.files, state=outcome.state)
         crowded = {portion.queue for portion in taken if not portion.queue.is_roomy}
-        if taken or outcome.outputs:
+        outputs = outcome.outputs
+        if self._tracker and (taken or outputs or outcome.closed_inputs):
+            outputs, counts = self._tracker.follow(step, taken, outcome, self.clock.now())
+            change.units = [counts] if counts else []
+            change.meta["last_stamp"] = self._tracker.last_stamp
+        if taken or outputs:
             hop = self._new_id()
             inputs = [(portion.parcel.id, f"{portion.mask:x}") for portion in taken]
-            inputs += [(batch, f"{members:x}") for batch, (members, _) in outcome.unparked.items()]
+            inputs += [(batch, f"{members:x}") for batch, (members, _, _) in outcome.unparked.items()]
             change.hops.append((hop, step, self.clock.now(), duration, pack(HopRecord(inputs, outcome.events))))
             for portion in taken:
                 self._take(portion, change)
-            for batch, (members, size) in outcome.unparked.items():
+            for batch, (members, size, _) in outcome.unparked.items():
                 self.queue(Edge("", "", step)).lanes[Lane.PARKED].forget(members.bit_count(), size)
                 change.finished.append(batch)
-            for output in outcome.outputs:
+            for output in outputs:
                 self._put(hop, output, change)
         for queue in crowded:
             queue.made_room()
         synced = self._commit(change)
         for observer in self.observers:
-            observer(step, outcome.outputs)
+            observer(step, outputs)
         return synced
 
     def _take(self, portion: Portion, change: Change) -> None:
@@ -196,21 +221,29 @@ class Ledger:
         return self.last_id
 
     def _commit(self, change: Change) -> asyncio.Future[None]:
-        change.meta |= {"last_id": self.last_id, "last_block": self._last_block}
+        change.meta |= {"last_id": self.last_id, "last_block": self._last_block, **self._unstored}
+        self._unstored = {}
         self._stored_block = self._last_block
         self._unsynced.append(change.files)
         synced = self.writer.commit(change)
-        synced.add_done_callback(partial(self._synced, self.last_id))
+        synced.add_done_callback(partial(self._synced, self.last_id, change.units))
         return self.activity.track(synced)
 
-    def _synced(self, last_id: int, future: asyncio.Future[None]) -> None:
+    def _synced(self, last_id: int, units: list[Changes], future: asyncio.Future[None]) -> None:
         if future.cancelled() or future.exception():
             return
         self._unsynced.popleft()
         self.synced_id = last_id
+        for changes in units:
+            for step in changes.stirred:
+                self.on_news_of_inputs(step)
         callbacks, self._after_sync = self._after_sync, {}
         for callback in callbacks:
             callback()
+
+    async def _recount(self, tracker: Tracker) -> None:
+        for step in await self.writer.call(partial(tracker.recount, self.place.files)):
+            self.on_news_of_inputs(step)
 
     async def _fill(self, queue: FlowQueue, lane: Lane) -> None:
         for parcel in await queue.lanes[lane].fill():
@@ -226,5 +259,11 @@ class Ledger:
         self.consumers = json.loads(read_meta(db, "consumers") or "[]")
         self.halted = set(json.loads(read_meta(db, "halted") or "[]"))
         self.step_names = [step["name"] for step in json.loads(read_meta(db, "outline") or "{}").get("steps", ())]
-        remove_orphans(db, self.place.files)
+        self._last_stamp = read_meta(db, "last_stamp") or 0
+        if watches := json.loads(read_meta(db, "watches") or "null"):
+            self._tracker = Tracker(msgspec.convert(watches, Watches), self._last_stamp)
+        files, first_number = self.place.files, (self._last_block + 1) * BLOCK
+        runs = self._unstored[RUNS] = with_new_run(db, read_meta(db, RUNS), first_number, self.last_id)
+        files.uuids = uuids_of(files.store_id, runs)
+        remove_orphans(db, files)
         return backlogs(db)

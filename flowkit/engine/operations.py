@@ -11,7 +11,7 @@ from flowkit.engine.queue import Portion
 from flowkit.model.batch import Batch
 from flowkit.model.errors import OperationError as OperationError
 from flowkit.model.errors import did_you_mean
-from flowkit.model.identity import number_of
+from flowkit.model.identity import Uuids
 from flowkit.session.outcome import Action, Outcome, Output
 from flowkit.session.routing import ERROR_ATTRIBUTES
 from flowkit.store.codec import members_of, span
@@ -37,10 +37,10 @@ class Selection(msgspec.Struct, kw_only=True):
     def covers(self, step: str, *, stranded: bool) -> bool:
         return (self.held if stranded else self.queued) and self.step in (None, step)
 
-    def mask(self, batch: Batch, store_id: int) -> int:
+    def mask(self, batch: Batch, uuids: Uuids) -> int:
         mask = span(0, len(batch))
         if self.flowfiles:
-            names, numbers = set(self.flowfiles), {number_of(store_id, text) for text in self.flowfiles}
+            names, numbers = set(self.flowfiles), {uuids.number(text) for text in self.flowfiles}
             rows = zip(batch.numbers, batch.column("filename"), strict=True)
             mask &= sum(1 << i for i, (number, name) in enumerate(rows) if number in numbers or name in names)
         if self.error is not None:
@@ -131,7 +131,7 @@ async def _portions(ledger: Ledger, selection: Selection, *, gone_only: bool = F
                 continue
             if selection.covers(queue.edge.step, stranded=ledger.is_stranded(queue, lane)):
                 async for parcel in window.each_parcel(last_id):
-                    if mask := parcel.free & selection.mask(parcel.batch, ledger.place.files.store_id):
+                    if mask := parcel.free & selection.mask(parcel.batch, ledger.place.files.uuids):
                         yield Portion(queue, window, parcel, mask)
 
 

@@ -9,8 +9,8 @@ from flowkit.engine.ledger import Ledger
 from flowkit.engine.operations import OperationError, check_consumer
 from flowkit.model.batch import Batch
 from flowkit.model.flowfile import Origin
-from flowkit.model.identity import uuid_of
 from flowkit.model.replays import replay_attributes
+from flowkit.model.traces import Trace
 from flowkit.model.wiring import Edge
 from flowkit.session.outcome import Action, Outcome, Output
 from flowkit.session.routing import ERROR_ATTRIBUTES
@@ -33,11 +33,14 @@ async def replay(ledger: Ledger, request: Replay) -> int:
     check_consumer(ledger, request.to)
     found = await ledger.writer.call(partial(_fetch_and_pin, ledger, request))
     if isinstance(found, str):
-        raise OperationError(f"{uuid_of(ledger.place.files.store_id, request.number)} cannot be replayed: {found}")
+        raise OperationError(f"{ledger.place.files.uuids.of(request.number)} cannot be replayed: {found}")
     old, edge = found
     try:
         number, now = ledger.new_block() + 1, ledger.clock.now()
-        new = Batch(old.shared, [number], [Origin(now, now)], old.own, old.data, old.claims)
+        # It is an input of its own, but no newer than the one that it repeats.
+        trace = old.origins[0].trace
+        origin = Origin(now, now, trace and Trace(trace.order, is_part=trace.is_part))
+        new = Batch(old.shared, [number], [origin], old.own, old.data, old.claims)
         new = new.with_attributes(replay_attributes(old[0], new[0].uuid))
         output = Output(batch=new, action=Action.REPLAYED, edge=edge)
         event = Event("replay", [number], [request.number], str(request.batch))

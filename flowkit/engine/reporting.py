@@ -117,9 +117,11 @@ def _state_of(step: Step) -> tuple[str, str]:
     if trouble and step.timing.gave_up:
         return "gave up", trouble.message
     if step.plan.stopping.is_set() or step.halted:
-        return "stopped", ""
+        return "stopped", step.timing.waiting
     if trouble:
         return "waiting" if trouble.unavailable else "failing", trouble.message
+    if step.timing.waiting:
+        return "waiting", step.timing.waiting
     if not step.started:
         return "starting", ""
     if gate := step.full_gate():

@@ -239,7 +239,8 @@ class Slot:
             if lease and timing.has_just_stuck:
                 step.explain_stall(lease)
             step.flushing &= outcome.requests.again is not None
-        if lease and outcome.failures and step.processor.triggers_when_empty and outcome.requests.wake is None:
+        keeps_timer = step.processor.triggers_when_empty or step.processor.gathers_inputs()
+        if lease and outcome.failures and keeps_timer and outcome.requests.wake is None:
             # The trigger may have raised before it could set its timer again.
             timing.wake(now)
         if step.triggers_left is not None:

@@ -44,6 +44,8 @@ class Timing:
         """Whether a stop must trigger the step once more."""
         self.on_drained: Callable[[], object] | None = None
         """Called when a source has given all that it has for this drain."""
+        self.waiting = ""
+        """What the step says that part of its work waits for."""
         self._trouble_since = 0.0
         self._setbacks = 0
 
@@ -85,6 +87,10 @@ class Timing:
         """Plan what follows a job that met no trouble."""
         requests = outcome.requests
         self.before_stop = requests.before_stop
+        if requests.waiting is not None:
+            if requests.waiting and requests.waiting != self.waiting:
+                self._log.warning("Waiting: %s", requests.waiting)
+            self.waiting = requests.waiting
         if requests.pause is not None:
             self.paused_until = now + requests.pause
         if stalled and requests.again is None:

@@ -11,7 +11,8 @@ import msgspec
 
 from flowkit.model.claims import Claim, Claims
 from flowkit.model.errors import Reject
-from flowkit.model.identity import uuid_of
+from flowkit.model.identity import NO_UUIDS, Uuids
+from flowkit.model.traces import Trace
 
 if TYPE_CHECKING:
     from aiofiles.threadpool.binary import AsyncBufferedReader
@@ -28,12 +29,13 @@ class Origin(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
     entered: float
     lineage_start: float
+    trace: Trace | None = None
 
 
 class Home(Protocol):
     """The store that a FlowFile's number and claim refer to."""
 
-    store_id: int
+    uuids: Uuids
 
     def read(self, claim: Claim) -> bytes: ...
 
@@ -122,7 +124,7 @@ class FlowFile:
     @property
     def uuid(self) -> str:
         home = self._shared.home
-        return uuid_of(home.store_id if home else 0, self.number)
+        return (home.uuids if home else NO_UUIDS).of(self.number)
 
     def open(self) -> BinaryIO:
         """A seekable stream of the content."""

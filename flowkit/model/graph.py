@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from flowkit.model.errors import Problem, did_you_mean
 from flowkit.model.processor import Processor
@@ -43,9 +43,10 @@ class Graph:
             if step.usable and step not in self._unsure:
                 self.problems += self._loose_ends(step)
 
-        self._downstream = {name: self._reachable(name) for name in self.steps}
+        self._downstream = {name: _reached({name}, self.edges) for name in self.steps}
         # A step reaches strictly more steps than any that it feeds, unless they share a loop.
-        order = sorted(self.steps, key=lambda name: -len(self._downstream[name] | {name}))
+        edges = [*self.edges, *self._watching_edges()]
+        order = sorted(self.steps, key=lambda name: -len(_reached({name}, edges) | {name}))
         self.steps = {name: self.steps[name] for name in order}
         for step in self.steps.values():
             for each in step.check_in(self) if step.usable else ():
@@ -63,11 +64,13 @@ class Graph:
     def share_loop(self, one: str, other: str) -> bool:
         return other in self._downstream.get(one, ()) and one in self._downstream.get(other, ())
 
-    def must_pass_on_empty(self, name: str) -> bool:
-        main = self.steps[name].main_relationship()
-        fed = {edge.step for edge in self.edges if (edge.source, edge.relationship) == (name, main)}
-        reached = fed.union(*(self._downstream[each] for each in fed))
-        return any(self.steps[each].acts_on_empty_input() for each in reached)
+    def leading_to(self, name: str) -> set[str]:
+        """The step, and those that its input can come through."""
+        return {name, *(each for each, reached in self._downstream.items() if name in reached)}
+
+    def reached_from_sources(self, may_pass: Callable[[Edge], bool]) -> set[str]:
+        sources = set(filter(self.is_source, self.steps))
+        return sources | _reached(sources, list(filter(may_pass, self.edges)))
 
     def _add_step(self, step: Processor) -> None:
         first = self.steps.setdefault(step.name, step)
@@ -126,13 +129,26 @@ class Graph:
                     f"Connect it with step[{name!r}] >> ..., or discard it with step[{name!r}].drop()."
                 )
 
-    def _reachable(self, start: str) -> set[str]:
-        found: set[str] = set()
-        frontier = {start}
-        while frontier:
-            frontier = {edge.step for edge in self.edges if edge.source in frontier} - found
-            found |= frontier
-        return found
+    def _watching_edges(self) -> Iterator[Edge]:
+        """A step that watches another comes after all that the other leads to."""
+        for name, step in self.steps.items():
+            if not (watched := step.usable and step.watched_step()):
+                continue
+            if watched.name not in self.steps:
+                self.problems.append(step.problem(f"watches {watched.name!r}, which is no step of this flow."))
+            elif watched.name in self._downstream[name] or watched.name == name:
+                clause = f"leads into {watched.name!r}, which it watches, and so would never end. Watch another step."
+                self.problems.append(step.problem(clause))
+            else:
+                yield from (Edge(each, "", name) for each in {watched.name, *self._downstream[watched.name]})
+
+
+def _reached(frontier: set[str], edges: Collection[Edge]) -> set[str]:
+    found: set[str] = set()
+    while frontier:
+        frontier = {edge.step for edge in edges if edge.source in frontier} - found
+        found |= frontier
+    return found
 
 
 def relationships_of(step: Processor) -> list[str]:

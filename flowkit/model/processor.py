@@ -16,6 +16,7 @@ from flowkit.model.settings import Settings, explain
 from flowkit.model.wiring import Connectable, Outlet, connect, open_flow, report
 
 TakesInput = Literal["always", "optional", "never"]
+UnitOfWork = Literal["file", "record", "split"]
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
@@ -78,6 +79,12 @@ class Processor(Connectable, _Model):
     """Whether it uses `session.flow_state`. Such steps take turns, and a change wakes those that trigger when empty."""
     parks_by: ClassVar[Sequence[str] | None] = None
     """If it parks FlowFiles, the properties that decide their keys. Editing one gives them back as input."""
+    unit_of_work: ClassVar[UnitOfWork] = "file"
+    """Whether it sends a FlowFile on whole, shares out its records, or cuts it into runs of records."""
+    failure_relationships: ClassVar[Sequence[str]] = ()
+    """Ways out that, like `failure`, mean that its work was not done."""
+    gives_only_changes: ClassVar[bool] = False
+    """As a source, whether each FlowFile has only what is new since the one before."""
     default_every: ClassVar[float] = 1.0
     """As a source with no schedule, the seconds between rounds."""
 
@@ -149,9 +156,21 @@ class Processor(Connectable, _Model):
         """Its ways out, for a processor whose properties decide them."""
         return self.relationships
 
-    def acts_on_empty_input(self) -> bool:
-        """Whether an input with no records has an effect, so that a split upstream must not swallow it."""
+    def watched_step(self) -> Processor | None:
+        """The step whose inputs it is told of, in `session.finished_inputs`, once all that came from them is done."""
+        return None
+
+    def gathers_inputs(self) -> bool:
+        """Whether it parks the pieces of each input, and is told in `session.finished_inputs` once it has them all."""
         return False
+
+    def keeps_order(self) -> bool:
+        """Whether it needs to know which of two FlowFiles came from the older input."""
+        return False
+
+    def route_empty(self, empty: FlowFile) -> dict[str, FlowFile] | None:
+        """For a step that looks at attributes alone: where an input with no rows would go, or None if it cannot say."""
+        return None
 
     def ends_quietly(self, relationship: str) -> bool:
         """Whether this relationship may be left unconnected."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flowkit.processors.control.detect_duplicate import DetectDuplicate as DetectDuplicate
     from flowkit.processors.control.signals import Notify as Notify
     from flowkit.processors.control.signals import Wait as Wait
+    from flowkit.processors.control.when_done import WhenDone as WhenDone
     from flowkit.processors.files.append_file import AppendFile as AppendFile
     from flowkit.processors.files.fetch_file import FetchFile as FetchFile
     from flowkit.processors.files.get_file import GetFile as GetFile
@@ -106,6 +107,7 @@ _MODULES = {
     "UpdateAttribute": "attributes",
     "ValidateRecord": "records.convert_record",
     "Wait": "control.signals",
+    "WhenDone": "control.when_done",
 }
 __all__ = list(_MODULES)
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field
 
-from flowkit import Batch, Condition, Context, Session, Text
+from flowkit import Batch, Condition, Context, FlowFile, Session, Text
 from flowkit.expressions.bounded import bounded
 from flowkit.processors.builtin import Builtin, attribute_name_slips, evaluated, route_name_slips, send_to_matches
 
@@ -27,16 +28,23 @@ class UpdateAttribute(Builtin):
         return attribute_name_slips(self.attributes)
 
     def on_trigger(self, session: Session, context: Context) -> None:
+        session.transfer(self._updated(*evaluated(session, session.get_batch(), self._columns)), "success")
+
+    def route_empty(self, empty: FlowFile) -> dict[str, FlowFile]:
+        batch, columns = Batch.of([empty]), {}
+        for name, value in self.attributes.items():
+            with suppress(Exception):  # It may need what a row would have told.
+                columns[name] = value.render_all(batch)
+        return {"success": self._updated(batch, columns)[0]}
+
+    def _columns(self, batch: Batch) -> dict[str, list[str]]:
+        return {name: value.render_all(batch) for name, value in self.attributes.items() if value.constant is None}
+
+    def _updated(self, batch: Batch, columns: dict[str, list[str]]) -> Batch:
         constants = {name: value.constant for name, value in self.attributes.items() if value.constant is not None}
-        varying = {name: value for name, value in self.attributes.items() if name not in constants}
-        batch, columns = evaluated(
-            session,
-            session.get_batch(),
-            lambda batch: {name: value.render_all(batch) for name, value in varying.items()},
-        )
         if columns:
             batch = batch.with_columns(columns)
-        session.transfer(batch.with_attributes(constants | dict.fromkeys(self._doomed(batch))), "success")
+        return batch.with_attributes(constants | dict.fromkeys(self._doomed(batch)))
 
     def _doomed(self, batch: Batch) -> list[str]:
         if isinstance(self.delete, list):
@@ -69,6 +77,14 @@ class RouteOnAttribute(Builtin):
     def on_trigger(self, session: Session, context: Context) -> None:
         batch, matches = evaluated(session, session.get_batch(), self._matches)
         send_to_matches(session, batch, matches, "RouteOnAttribute.Route", first_only=self.strategy == "first")
+
+    def route_empty(self, empty: FlowFile) -> dict[str, FlowFile] | None:
+        try:
+            routes = [route for route, (matches,) in self._matches(Batch.of([empty])).items() if matches]
+        except Exception:  # It needs what a row would have told.
+            return None
+        routes = (routes[:1] if self.strategy == "first" else routes) or ["unmatched"]
+        return {route: empty.replace(attributes={"RouteOnAttribute.Route": route}) for route in routes}
 
     def _matches(self, batch: Batch) -> dict[str, list[bool]]:
         matches = {route: condition.test_all(batch) for route, condition in self.routes.items()}

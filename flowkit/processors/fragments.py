@@ -6,21 +6,9 @@ from typing import Generic, TypeVar
 
 from flowkit import Batch, FlowFile, Session
 from flowkit.model.identity import derived_filename
-from flowkit.model.replays import REPLAY_ID
 from flowkit.session.families import Numbered
 
 Progress = TypeVar("Progress")
-ROOT = "fragment.root"
-
-
-def root_attributes(parent: FlowFile) -> dict[str, str]:
-    """For the pieces of a piece: the outermost split, by which a sink knows that they are all one load."""
-    attributes = parent.attributes
-    if not (outer := attributes.get("fragment.identifier")):
-        return {}
-    root, replay = attributes.get(ROOT, outer).partition("/")[0], attributes.get(REPLAY_ID)
-    # A piece that is replayed must not add its rows to the load that has them already.
-    return {ROOT: f"{root}/{replay}" if replay and replay != root else root}
 
 
 class Fragments:
@@ -32,7 +20,6 @@ class Fragments:
         self.common: dict[str, str | None] = {
             "fragment.identifier": self.identifier,
             "segment.original.filename": filename,
-            **root_attributes(parent),
         }
         if parent.attributes.get("fragment.count") is not None:
             # Left over from an earlier split, it would pass for this one's.

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from flowkit.model.flowfile import FlowFile
-from flowkit.model.processor import Processor, TakesInput
+from flowkit.model.processor import Processor, TakesInput, UnitOfWork
 from flowkit.records import CSV, Outputs, Reader, ReaderProperty, WriterProperty, read
 from flowkit.records.formats import FORMATS
 from flowkit.records.retried import Retried
@@ -25,6 +25,7 @@ class RecordProcessor(Processor):
     """
 
     takes_input: ClassVar[TakesInput] = "always"
+    unit_of_work: ClassVar[UnitOfWork] = "record"
 
     reader: ReaderProperty = Field(
         None, description='"csv", "json", "jsonl", "parquet", "xlsx" or a format object; else by `mime.type` or name'

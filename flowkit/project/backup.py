@@ -93,7 +93,7 @@ def _copy_folder(source: Path, target: Path, backup: Backup) -> None:
 
 def _copy_store(source: Path, target: Path, backup: Backup) -> None:
     place = Place(source)
-    old, new = (ContentFiles(str(folder / "content"), 0) for folder in (source, target))
+    old, new = (ContentFiles(str(folder / "content")) for folder in (source, target))
     os.mkdir(new.folder, 0o700)
     with content_kept(old), contextlib.ExitStack() as closing, place.explaining():
         db = place.connect()

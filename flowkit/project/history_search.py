@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from flowkit.model.identity import number_of
 from flowkit.project.store_lookup import Look, checked_limit
 from flowkit.project.views import FlowFileView, Found, Search, Tapped
 from flowkit.store.history import Sighting, Undecodable
@@ -60,11 +59,11 @@ def _matches(look: Look, query: Search) -> Iterator[Sighting]:
     since = -math.inf if query.since is None else query.since
     until = math.inf if query.until is None else query.until
     step = query.step or None
-    number = number_of(look.store_id, query.text.strip()) if query.text else None
+    number = look.uuids.number(query.text.strip()) if query.text else None
     if query.text and number is None and attributes.setdefault("filename", query.text) != query.text:
         return
     if "uuid" in attributes:
-        named = number_of(look.store_id, attributes.pop("uuid"))
+        named = look.uuids.number(attributes.pop("uuid"))
         if named is None or number not in (None, named):
             return
         number = named

@@ -16,11 +16,12 @@ from flowkit.engine.ledger import BLOCK
 from flowkit.engine.parking import distrust
 from flowkit.model.errors import DamagedContent, StoreError, summary
 from flowkit.processors.batch_loops import loaded_parts
-from flowkit.store.codec import members_of, runs
+from flowkit.store.codec import UNDECODABLE, members_of, runs
 from flowkit.store.content import ContentFiles, verify
 from flowkit.store.damage import NOWHERE, unreadable_state
 from flowkit.store.place import Place, read_meta, store_folder
 from flowkit.store.reader import QueuedBatch, queued_batch
+from flowkit.store.uuids import RUNS, stored_runs
 
 _RESTORE = "Restore it from a backup. `flowkit queue export DIR` saves the FlowFiles that can be read."
 _CONTENT = "Put the content file back from a backup and `flowkit queue retry` it, or else `flowkit queue purge` it."
@@ -79,6 +80,10 @@ class FlowCheck:
             least = db.execute(query).get
             if not isinstance(count := read_meta(db, name) or 0, int) or count < least:
                 yield Finding(self.flow, f"The store's {name!r} is {count!r}, and must be at least {least}.", _RESTORE)
+        try:
+            stored_runs(read_meta(db, RUNS))
+        except UNDECODABLE:
+            yield Finding(self.flow, f"The store's {RUNS!r} is damaged, so its FlowFiles have other uuids.", _RESTORE)
 
     def _queue_findings(self, db: apsw.Connection, files: ContentFiles) -> Iterator[Finding]:
         # What a running flow queues from here on is left out, or the check might never end.

@@ -7,7 +7,6 @@ from functools import cache
 from itertools import chain, islice, pairwise
 
 from flowkit.engine.outline import shown
-from flowkit.model.identity import uuid_of
 from flowkit.project.store_lookup import Look, NotFound
 from flowkit.project.views import AttributeChange, Hop, HopEvent, Lineage, Link
 from flowkit.store.codec import Event
@@ -58,7 +57,7 @@ class Tracer:
         stays.sort(key=lambda stay: (stay.sightings[0].row.hop, not stay.previous))
         return Lineage(
             self._look.name,
-            uuid_of(self._look.store_id, number),
+            self._look.uuids.of(number),
             [hops[stay] for stay in stays],
             [Link(source.id, target.id, kind) for (source, target), kind in self._links.items()],
             self._truncated,
@@ -67,7 +66,7 @@ class Tracer:
 
     def replay_point(self, number: int, hop: int | None, step: str | None) -> tuple[int, str | None]:
         """The batch with the version to replay, and the step that it goes to."""
-        stays, uuid = self._own_stays(number), uuid_of(self._look.store_id, number)
+        stays, uuid = self._own_stays(number), self._look.uuids.of(number)
         chosen = stays[:1]
         if hop is not None:
             chosen = [stay for stay in stays if any(each.row.id == hop for each in stay.sightings)]
@@ -87,7 +86,7 @@ class Tracer:
 
     def _own_stays(self, number: int) -> list[_Stay]:
         if not (stays := self._stays_of(number)):
-            raise self._look.no_history(uuid_of(self._look.store_id, number))
+            raise self._look.no_history(self._look.uuids.of(number))
         return stays
 
     def _stays_of(self, number: int) -> list[_Stay]:

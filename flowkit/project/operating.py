@@ -32,7 +32,6 @@ from flowkit.engine.operations import Selection as Selection
 from flowkit.engine.outline import Outline
 from flowkit.engine.replay import Replay
 from flowkit.engine.steering import Steer
-from flowkit.model.identity import uuid_of
 from flowkit.project import flow_figures, history_search, queue_pages
 from flowkit.project.lineage import Tracer
 from flowkit.project.store_lookup import NotFound as NotFound
@@ -163,8 +162,9 @@ def replay(flow: str, uuid: str, hop: int | None = None, *, step: str | None = N
         if not (target := to or usual):
             raise OperationError(f"{uuid} went to no step from there. Name the step to give it to.")
         new = operate(look.folder, Replay(batch, number, target))
-        running = live_summary(look.folder) is not None
-        return Replayed(uuid_of(look.store_id, new), uuid_of(look.store_id, number), target, running)
+    # Anew, since a stopped flow's store was opened for the replay, and so has one more run.
+    with looking_at(flow, secrets=False) as look:
+        return Replayed(look.uuids.of(new), look.uuids.of(number), target, live_summary(look.folder) is not None)
 
 
 def tap(flow: str, step: str, cursor: int | None = None, limit: int = 20, relationship: str | None = None) -> Tapped:

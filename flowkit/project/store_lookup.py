@@ -14,7 +14,6 @@ from flowkit.engine.operations import OperationError
 from flowkit.engine.outline import Outline, StepOutline, shown
 from flowkit.model.errors import did_you_mean
 from flowkit.model.flowfile import FlowFile
-from flowkit.model.identity import number_of
 from flowkit.project.stored_flow import StoredFlow
 from flowkit.project.views import FlowFileView
 from flowkit.store.history import Expired, History, Row, Sighting, Undecodable
@@ -32,7 +31,7 @@ class Look(StoredFlow):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.history = History(self.reader)
-        self.store_id: int = self.reader.meta("store_id")
+        self.uuids = self.reader.place.files.uuids
 
     def close(self) -> None:
         self.history.close()
@@ -57,7 +56,7 @@ class Look(StoredFlow):
         return steps[name]
 
     def number(self, uuid: str) -> int:
-        if (number := number_of(self.store_id, uuid.strip())) is None:
+        if (number := self.uuids.number(uuid.strip())) is None:
             raise NotFound(f"{uuid!r} is not the uuid of a FlowFile of flow {self.name!r}.")
         return number
 

@@ -65,10 +65,10 @@ class StoredFlow:
                 yield Waiting(self.name, backlog.edge, state, flowfile, row.time, error, row.error)
 
     def _batches(self, selection: Selection) -> Iterator[tuple[Backlog, QueuedBatch, int]]:
-        store_id = self.reader.place.files.store_id
+        uuids = self.reader.place.files.uuids
         for backlog in self.backlogs(selection):
             for row in self.reader.queued(backlog.edge, backlog.lane):
-                if mask := row.members & selection.mask(row.batch, store_id):
+                if mask := row.members & selection.mask(row.batch, uuids):
                     yield backlog, row, mask
 
     def backlogs(self, selection: Selection) -> list[Backlog]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from flowkit.expressions.run import RunScope, current_run
 from flowkit.model.errors import Unavailable
 from flowkit.model.options import StepOptions
 from flowkit.model.units import seconds
+from flowkit.model.watches import EmptyWay
 from flowkit.model.wiring import Edge, QueueLimits
 from flowkit.session.outcome import Requests
 
@@ -42,7 +43,9 @@ class Plan:
     now: Callable[[], float]
     wake: Callable[[], None]
     parks: bool = False
-    must_pass_on_empty: bool = False
+    followed: Collection[str] = ()
+    """All the steps of its flow, if that counts the pieces of inputs or keeps their order."""
+    empty_way: EmptyWay | None = None
     stand_ins: StandIns | None = None
     """In a test, the only services that the step may reach."""
     run: RunScope | None = field(default_factory=current_run.get)
@@ -62,8 +65,6 @@ class Context:
         self.has_input = plan.has_input
         self.draining = plan.draining
         """Whether the flow ends once what its sources have now is finished."""
-        self.must_pass_on_empty = plan.must_pass_on_empty
-        """Whether a later step acts on an input with no records, so that splitting one must give an empty split."""
         self.flushing = flushing
         """Whether a drain has nothing more to send here, so that whatever waits should go on."""
         self.stopping = plan.stopping
@@ -116,6 +117,10 @@ class Context:
     def pause(self, duration: float | timedelta | str = 1) -> None:
         """Leave the whole step alone for a while after this trigger: NiFi's yield."""
         self.requests.pause = seconds(duration)
+
+    def say_waiting(self, reason: str) -> None:
+        """Show the step as waiting, while it goes on with other work. Empty text ends that."""
+        self.requests.waiting = reason
 
     def wake(self) -> None:
         """Ask for a trigger now. Any thread may call this, at any time."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, cast
 
+from msgspec.structs import replace
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from flowkit.model.batch import Batch
@@ -21,8 +22,9 @@ from flowkit.model.flowfile import (
     checked_attributes,
     stored_attributes,
 )
+from flowkit.model.traces import Trace, joint_trace
 from flowkit.session.transaction import FlowFiles, Transaction
-from flowkit.store.codec import Event
+from flowkit.store.codec import Event, members_of
 from flowkit.store.content import CHUNK
 
 Attributes = Mapping[str, str | None]
@@ -45,6 +47,8 @@ class Numbered(NamedTuple):
 
 
 class Families(Transaction):
+    _in_hand: tuple[int, Trace | None] = (0, None)
+
     def create(
         self,
         parents: FlowFiles | None = None,
@@ -64,9 +68,12 @@ class Families(Transaction):
             child = Version(number, Origin(now, now), work.blank, {}, as_bytes(content), None)
             if parents:
                 batch = parents if isinstance(parents, Batch) else Batch.of(list(map(self._latest, parents)))
-                child.origin = Origin(now, min(origin.lineage_start for origin in batch.origins))
+                trace = joint_trace(batch.origins) if work.plan.followed else None
+                child.origin = Origin(now, min(origin.lineage_start for origin in batch.origins), trace)
                 child._own = _agreed(batch)
                 self._record("join", [number], list(batch.numbers))
+            elif work.plan.followed and self.taken:
+                child.origin = Origin(now, now, self._trace_in_hand())
             child._own["path"] = "./"
             if not (attributes and attributes.get("filename")):
                 child._own["filename"] = child.uuid
@@ -138,7 +145,7 @@ class Families(Transaction):
             series = {name: each.series(numbers[0]) for name, each in numbered.items()}
         elif numbered:
             attributes = _spelled_out(numbered, attributes)
-        origins = [Origin(work.plan.now(), parent.origin.lineage_start)] * len(numbers)
+        origins = [self._origin_after(parent)] * len(numbers)
         self._record("fork", list(numbers), [parent.number])
         work.in_memory += sum(sizes)
         shared = Shared(inherited, work.blank.home, series)
@@ -158,7 +165,17 @@ class Families(Transaction):
             shared, own = Shared(shared.attributes, shared.home), shared.spelled_out(parent.number, own)
         if any(name in own or name in shared.attributes for name in _NOT_INHERITED):
             own = {**own, **dict.fromkeys(_NOT_INHERITED)}
-        return Version(number, Origin(self._work.plan.now(), parent.origin.lineage_start), shared, own, data, claim)
+        return Version(number, self._origin_after(parent), shared, own, data, claim)
+
+    def _origin_after(self, parent: FlowFile) -> Origin:
+        return Origin(self._work.plan.now(), parent.origin.lineage_start, parent.origin.trace)
+
+    def _trace_in_hand(self) -> Trace | None:
+        """What is made with no parent while inputs are in hand is taken to come from them."""
+        if self._in_hand[0] != self.taken:
+            trace = joint_trace(members_of(self._work.inbox.batch, self.taken).origins)
+            self._in_hand = self.taken, trace and replace(trace, is_part=True)
+        return self._in_hand[1]
 
     def _record(self, kind: str, numbers: list[int], parents: list[int], detail: str = "") -> None:
         self._has_extras = True

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
 from flowkit.connections.errors import UnusableStore
 from flowkit.model.batch import Batch
 from flowkit.model.errors import Unavailable, storable, summary, user_traceback
+from flowkit.model.traces import Trace
 from flowkit.model.wiring import Edge
 from flowkit.store import disk
 from flowkit.store.codec import Event, PackedRows, pack_shared, packed_rows
@@ -85,6 +86,8 @@ class Output(msgspec.Struct, kw_only=True):
     attempts: int = 0
     position: bytes | None = None
     error: str | None = None
+    is_copy: bool = False
+    """Whether these are the clones that a fan-out gives to a further queue."""
     shared: bytes = b""
 
     def __post_init__(self) -> None:
@@ -105,6 +108,13 @@ class Requests(msgspec.Struct):
     wake: float | None = None
     pause: float | None = None
     before_stop: bool = False
+    waiting: str | None = None
+
+
+class Unparked(NamedTuple):
+    members: int
+    size: int
+    traces: list[Trace | None]
 
 
 class Outcome(msgspec.Struct, kw_only=True):
@@ -114,8 +124,9 @@ class Outcome(msgspec.Struct, kw_only=True):
     """A bit mask over the job's batch."""
     outputs: list[Output] = []
     events: list[Event] = []
-    unparked: dict[int, tuple[int, int]] = {}
-    """The members and size of each parked batch that was taken back, by its id."""
+    unparked: dict[int, Unparked] = {}
+    """Each parked batch that was taken back, by its id."""
+    closed_inputs: list[int] = []
     state: dict[tuple[str, bytes], bytes | None] = {}
     used_state: bool = False
     counters: dict[str, int] = {}

@@ -104,6 +104,7 @@ class Router:
                     lane=lane,
                     rank=rank,
                     error=fate.error,
+                    is_copy=route is not self._plan.routes[fate.relationship or ""][0],
                 )
 
     def _clone(self, batch: Batch, events: list[Event]) -> Batch:

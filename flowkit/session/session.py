@@ -10,8 +10,9 @@ from flowkit.model.batch import Batch
 from flowkit.model.errors import SessionError, did_you_mean, storable
 from flowkit.model.flowfile import FlowFile
 from flowkit.session.contents import Contents
-from flowkit.session.families import Attributes, Families
-from flowkit.session.outcome import Action, means_waiting
+from flowkit.session.families import Attributes
+from flowkit.session.inputs import Input, Inputs
+from flowkit.session.outcome import Action, Unparked, means_waiting
 from flowkit.session.routing import Fate
 from flowkit.session.transaction import PARKING_MARK, FlowFiles
 from flowkit.store.codec import members_of
@@ -19,7 +20,7 @@ from flowkit.store.pickles import freeze, thaw
 from flowkit.store.reader import QueuedBatch
 
 
-class Session(Families, Contents):
+class Session(Inputs, Contents):
     """One transaction. Nothing that it does shows downstream before it commits.
 
     A method that changes a FlowFile gives the new version, and the session takes an older one to mean
@@ -41,6 +42,11 @@ class Session(Families, Contents):
         """What `checkpoint` last stored for the FlowFiles that this trigger is given, or None."""
         position = self._work.job.position
         return None if position is None else thaw(position)
+
+    @property
+    def store_id(self) -> int:
+        """What tells this flow's store from others. A backup or a copy of it has the same."""
+        return self._work.reader.place.files.store_id
 
     @property
     def waiting(self) -> Batch:
@@ -169,14 +175,28 @@ class Session(Families, Contents):
         """Look at what `unpark` would give, and leave it parked."""
         return (members_of(row.batch, row.members) for row in self._parked_rows(key))
 
-    def unpark(self, key: str) -> Iterator[Batch]:
-        """Take back, oldest first, what earlier triggers parked under a key. Each batch that is taken needs a fate."""
+    def unpark(self, key: str, *, with_number: int | None = None) -> Iterator[Batch]:
+        """Take back, oldest first, what earlier triggers parked under a key. Each batch that is taken needs a fate.
+
+        `with_number` takes only the batch that has that FlowFile.
+        """
         self._touch_parking()
         for row in self._parked_rows(key):
-            self._unparked[row.id] = row.members, row.size
             batch = members_of(row.batch, row.members)
+            if with_number is not None and with_number not in batch.numbers:
+                continue
+            traces = [origin.trace for origin in batch.origins] if self._work.plan.followed else []
+            self._unparked[row.id] = Unparked(row.members, row.size, traces)
             self._open_rows(batch)
             yield batch
+
+    def gather(self, flowfiles: FlowFiles) -> None:
+        """In a step that gathers inputs: park FlowFiles, each with the other pieces of its input."""
+        self.park(flowfiles, "")
+
+    def gathered(self, input: Input) -> Iterator[Batch]:
+        """Look at an input's pieces, in the order of their arrival."""
+        return (batch for key in input.keys for batch in self.parked(key))
 
     def report(self, kind: str, flowfiles: FlowFiles, detail: str) -> None:
         """Record in provenance where FlowFiles came from or went: "receive", "fetch" or "send"."""

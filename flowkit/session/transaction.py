@@ -10,7 +10,7 @@ from flowkit.model.batch import Batch
 from flowkit.model.errors import SessionError
 from flowkit.model.flowfile import FlowFile, Version
 from flowkit.session.callbacks import run_callbacks
-from flowkit.session.outcome import Action
+from flowkit.session.outcome import Action, Unparked
 from flowkit.session.routing import Fate
 from flowkit.session.state import FLOW_SCOPE, State
 from flowkit.store.codec import Event
@@ -44,7 +44,8 @@ class Transaction:
         self._fates: list[tuple[Fate | str, FlowFile | Batch]] = []
         self._failed: list[tuple[int | Batch, BaseException]] = []
         """A mask of inputs, or FlowFiles that were unparked."""
-        self._unparked: dict[int, tuple[int, int]] = {}
+        self._unparked: dict[int, Unparked] = {}
+        self._closed_inputs: list[int] = []
         self._events: list[Event] = []
         self._counters: Counter[str] = Counter()
         self._states: dict[str, State] = {}
@@ -281,6 +282,7 @@ class Transaction:
             work.charge(failed, error)
         work.events += self._events
         work.unparked |= self._unparked
+        work.closed_inputs += self._closed_inputs
         if self._counters:
             work.counters.update(self._counters)
         work.on_commit += self._on_commit
@@ -295,6 +297,7 @@ class Transaction:
             self._penalized,
             self._failed,
             self._unparked,
+            self._closed_inputs,
             self._events,
             self._counters,
             self._on_commit,

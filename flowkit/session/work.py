@@ -15,7 +15,7 @@ from flowkit.session.callbacks import run_callbacks
 from flowkit.session.context import Context, Plan
 from flowkit.session.failures import Failures, Routed
 from flowkit.session.inbox import Inbox
-from flowkit.session.outcome import Action, Failure, Job, Outcome, means_waiting
+from flowkit.session.outcome import Action, Failure, Job, Outcome, Unparked, means_waiting
 from flowkit.session.routing import Fate, Router, as_batches
 from flowkit.session.session import Session
 from flowkit.session.state import Overlay, StoredValues
@@ -53,7 +53,8 @@ class Work:
 
         self.routed: Routed = defaultdict(list)
         self.events: list[Event] = []
-        self.unparked: dict[int, tuple[int, int]] = {}
+        self.unparked: dict[int, Unparked] = {}
+        self.closed_inputs: list[int] = []
         self.counters: Counter[str] = Counter()
         self.on_commit: list[Callback] = []
         self.on_rollback: list[Callback] = []
@@ -177,6 +178,7 @@ class Work:
             outputs=outputs,
             events=events,
             unparked=dict(self.unparked),
+            closed_inputs=list(self.closed_inputs),
             state={(scope, key): value for scope, layer in self._state.items() for key, value in layer.changes.items()},
             used_state=self.used_state,
             counters=dict(self.counters),
@@ -196,6 +198,7 @@ class Work:
         self.in_memory = self._failed_attempts = 0
         self.counters.clear()
         self.unparked.clear()
+        self.closed_inputs.clear()
         self.content.written.clear()
         for layer in self._state.values():
             layer.changes.clear()

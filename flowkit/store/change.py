@@ -8,6 +8,7 @@ import msgspec
 
 from flowkit.connections.sealing import seal
 from flowkit.store.codec import sealed, sealed_columns
+from flowkit.store.units import Changes, write_changes
 
 Row = tuple[Any, ...]
 
@@ -25,6 +26,7 @@ class Change(msgspec.Struct):
     """Batches that cannot be read, and so are held as they are."""
     state: dict[tuple[str, bytes], bytes | None] = {}
     meta: dict[str, Any] = {}
+    units: list[Changes] = []
 
     @classmethod
     def merge(cls, changes: Sequence["Change"]) -> "Change":
@@ -38,6 +40,7 @@ class Change(msgspec.Struct):
             merged.held += change.held
             merged.state |= change.state
             merged.meta |= change.meta
+            merged.units += change.units
             for batch in change.finished:
                 merged.shrunk.pop(batch, None)
                 # A batch that is queued and taken within one commit needs no row.
@@ -53,6 +56,8 @@ class Change(msgspec.Struct):
             for batch, (*rest, position, files) in self.queued.items()
         }
         self.state = {key: value and seal(value) for key, value in self.state.items()}
+        for changes in self.units:
+            changes.notes = [(id, name, empty, sealed(note)) for id, name, empty, note in changes.notes]
 
     def write(self, db: apsw.Connection, now: float) -> None:
         statements: dict[str, Sequence[Row]] = {
@@ -77,3 +82,5 @@ class Change(msgspec.Struct):
             for statement, rows in statements.items():
                 if rows:
                     db.executemany(statement, rows)
+            if self.units:
+                write_changes(db, self.units)

@@ -15,6 +15,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 
 from flowkit.model.claims import Claim, Claims, integers
 from flowkit.model.errors import DamagedContent
+from flowkit.model.identity import NO_UUIDS, Uuids
 from flowkit.store import disk
 from flowkit.store.temporary import TemporaryFolder
 
@@ -40,10 +41,15 @@ _UNREADABLE = {errno.EIO, errno.EBADMSG, getattr(errno, "EUCLEAN", errno.EIO)}
 class ContentFiles:
     """A store's content folder. It is the `Home` of the store's FlowFiles."""
 
-    def __init__(self, folder: str, store_id: int) -> None:
+    def __init__(self, folder: str, uuids: Uuids = NO_UUIDS) -> None:
         self.folder = folder
-        self.store_id = store_id
+        self.uuids = uuids
         self._scratch = os.path.join(os.path.dirname(folder), "scratch")
+
+    @property
+    def store_id(self) -> int:
+        """Unlike the ids of runs, it is the same in a backup and in a copy."""
+        return self.uuids.run_ids[0]
 
     def read(self, claim: Claim) -> bytes:
         with self.open(claim) as stream:
@@ -127,8 +133,8 @@ class ContentFiles:
 class MemoryFiles(ContentFiles):
     """Content files for the test kit, which touches no disk."""
 
-    def __init__(self, store_id: int) -> None:
-        super().__init__("memory", store_id)
+    def __init__(self, uuids: Uuids) -> None:
+        super().__init__("memory", uuids)
         self._files: dict[int, bytes] = {}
 
     def append_to(self, file: int) -> BinaryIO:

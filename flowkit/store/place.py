@@ -20,7 +20,8 @@ from flowkit.model.identity import STORE_ID_BITS
 from flowkit.store import disk
 from flowkit.store.content import ContentFiles, MemoryFiles
 from flowkit.store.retention import free_content
-from flowkit.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES
+from flowkit.store.schema import APPLICATION_ID, FORMAT_VERSION, UPGRADES
+from flowkit.store.uuids import RUNS, uuids_of
 
 DATABASE = "store.db"
 _RESERVE = 128 * 1024 * 1024
@@ -106,7 +107,7 @@ class Place:
                 # Exclusive locking needs no file of shared memory, so it can read on a full disk.
                 db = self._open(apsw.SQLITE_OPEN_READWRITE, "exclusive")
                 with contextlib.closing(db):
-                    free_content(db, ContentFiles(f"{self.folder}/content", 0), in_use=())
+                    free_content(db, ContentFiles(f"{self.folder}/content"), in_use=())
             return self._connect(write=True)
 
     def failure(self, error: Exception) -> StoreError:
@@ -133,8 +134,8 @@ class Place:
     def files(self) -> ContentFiles:
         if not self._files:
             with self.explaining(), contextlib.closing(self.connect()) as db:
-                store_id = read_meta(db, "store_id")
-            self._files = ContentFiles(str(self.folder / "content"), store_id) if self.folder else MemoryFiles(store_id)
+                uuids = uuids_of(read_meta(db, "store_id"), read_meta(db, RUNS))
+            self._files = ContentFiles(str(self.folder / "content"), uuids) if self.folder else MemoryFiles(uuids)
         return self._files
 
     def _connect(self, *, write: bool) -> apsw.Connection:
@@ -182,10 +183,11 @@ class Place:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA journal_size_limit = 16777216"
         ).fetchall()
-        if not version:
+        if version < FORMAT_VERSION:
             with db:
-                db.execute(TABLES)
-                db.execute("INSERT INTO meta VALUES ('store_id', ?)", (secrets.randbits(STORE_ID_BITS),))
+                db.execute("".join(UPGRADES[version:]))
+                db.execute("INSERT OR IGNORE INTO meta VALUES ('store_id', ?)", (secrets.randbits(STORE_ID_BITS),))
+                db.pragma("user_version", FORMAT_VERSION)
             if self.folder:
                 disk.sync(self.folder)
 

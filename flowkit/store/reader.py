@@ -19,6 +19,7 @@ from flowkit.store.damage import Damage, salvaged, waiting_mask
 from flowkit.store.pickles import checked_pickle
 from flowkit.store.place import Place, read_meta
 from flowkit.store.schema import Lane
+from flowkit.store.units import Note, Stage, StoredUnit, empty_parts, units_at
 
 Rank = int | float | str | bytes
 """Orders a lane as SQLite does: numbers, then text, then bytes."""
@@ -160,6 +161,14 @@ class Reader:
                     f"A parked FlowFile cannot be read. {row.damage.message} Restart the flow to hold it."
                 )
             yield row
+
+    def units(self, watcher: str, stage: Stage, limit: int) -> list[StoredUnit]:
+        with self.place.explaining():
+            return units_at(self.db, watcher, stage, limit)
+
+    def empty_parts(self, watcher: str, ids: list[int]) -> list[Note]:
+        with self.place.explaining():
+            return empty_parts(self.db, watcher, ids)
 
     def state_value(self, scope: str, key: bytes) -> bytes | None:
         try:

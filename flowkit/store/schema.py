@@ -2,7 +2,6 @@
 
 from enum import StrEnum
 
-FORMAT_VERSION = 1
 APPLICATION_ID = 0x464B4954
 
 
@@ -16,7 +15,7 @@ class Lane(StrEnum):
     PARKED = "parked"
 
 
-TABLES = f"""
+_FORMAT_1 = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 -- Provenance: a hop is one job of one step, and its batches are what came out.
@@ -42,5 +41,16 @@ CREATE TABLE files (id INTEGER PRIMARY KEY, size INTEGER NOT NULL, written REAL 
 CREATE TABLE state (scope TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (scope, key)) WITHOUT ROWID;
 
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
 """
+_FORMAT_2 = """
+-- One input, as one step watches it. A note holds attributes: the input's own, or those of a part that had no rows.
+CREATE TABLE units (
+    id INTEGER, watcher TEXT, stage INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (id, watcher)
+) WITHOUT ROWID;
+CREATE INDEX units_by_stage ON units (watcher, stage, id) WHERE stage > 0;
+CREATE TABLE unit_notes (unit INTEGER NOT NULL, watcher TEXT NOT NULL, is_empty INTEGER NOT NULL, note BLOB NOT NULL);
+CREATE INDEX notes_of_units ON unit_notes (unit, watcher);
+"""
+UPGRADES = (_FORMAT_1, _FORMAT_2)
+"""Entry n takes the format from n to n + 1."""
+FORMAT_VERSION = len(UPGRADES)

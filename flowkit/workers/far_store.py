@@ -24,6 +24,7 @@ from flowkit.store.content import CHUNK, SMALL, ContentFiles
 from flowkit.store.place import Place
 from flowkit.store.reader import QueuedBatch, Reader, queued_page
 from flowkit.store.schema import Lane
+from flowkit.store.units import Note, Stage, StoredUnit
 from flowkit.workers.far import FarLink
 from flowkit.workers.relay import PART
 
@@ -51,6 +52,8 @@ class StoreService:
             "state": self._reader.state_value,
             "state page": self._state_page,
             "parked page": self._parked_page,
+            "units": self._reader.units,
+            "empty parts": self._reader.empty_parts,
         }
 
     def luggage(self, job: Job) -> Luggage:
@@ -92,13 +95,13 @@ class StoreService:
 
 class FarFiles(ContentFiles):
     def __init__(self, link: FarLink, files: ContentFiles) -> None:
-        super().__init__(files.folder, files.store_id)
+        super().__init__(files.folder, files.uuids)
         self.parent = link
         self._at_hand: dict[tuple[int, int, int], bytes | None] = {}
         self._sizes: dict[int, int] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ContentFiles, (self.folder, self.store_id)
+        return ContentFiles, (self.folder, self.uuids)
 
     def receive(self, job: Job, luggage: Luggage) -> None:
         self._sizes = {job.pack: luggage.pack_size} if job.pack else {}
@@ -209,6 +212,12 @@ class FarReader(Reader):
                 self._files.adopt(row.batch)
             yield from page
             start = page[-1].id + 1
+
+    def units(self, watcher: str, stage: Stage, limit: int) -> list[StoredUnit]:
+        return cast(list[StoredUnit], self._request("units", watcher, stage, limit))
+
+    def empty_parts(self, watcher: str, ids: list[int]) -> list[Note]:
+        return cast(list[Note], self._request("empty parts", watcher, ids))
 
     def state_value(self, scope: str, key: bytes) -> bytes | None:
         return cast(bytes | None, self._request("state", scope, key))

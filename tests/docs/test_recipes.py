@@ -22,8 +22,6 @@ def test_an_archive_gets_one_mail_whatever_becomes_of_its_files():
         connections={"warehouse": "sqlite:///prices.db"},
     )
     (mail,) = out["put_email"]["success"]
-    some, none, broken = mail.text.splitlines()
-    assert (some, none) == ("some.csv: 1 rows loaded", "none.csv: 0 rows loaded")
-    assert broken.startswith("broken.xlsx: The content cannot be read")
-    assert mail.attributes["archive"] == "acme.zip"
+    assert [line.rpartition(": ")[2] for line in mail.text.splitlines()] == ["3", "1", "4", "0"]
+    assert mail.attributes["filename"] == "acme.zip"
     assert len(list(Path("rejects/acme.zip").iterdir())) == 4

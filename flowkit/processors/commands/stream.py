@@ -21,6 +21,7 @@ class ExecuteStreamCommand(CommandProcessor):
     """
 
     relationships = ("output_stream", "original", "nonzero_status", "failure")
+    failure_relationships = ("nonzero_status",)
 
     command: list[Text] = Field(description="The program and its arguments; each template stays one argument")
     environment: dict[str, Text] = Field({}, description="Variables to add to flowkit's own")

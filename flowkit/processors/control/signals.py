@@ -87,6 +87,7 @@ class Wait(_Signalling):
     """
 
     relationships = ("success", "expired")
+    failure_relationships = ("expired",)
     parks_by = ("signal", "counter", "count", "consume")
 
     count: StrictInt | Text = Field(1, description="The count to wait for, such as a split's `fragment.count`")

@@ -11,7 +11,7 @@ from flowkit.model.batch import Batch
 from flowkit.model.errors import SessionError, did_you_mean
 from flowkit.model.flowfile import FlowFile, Shared, Version, stored_attributes
 from flowkit.model.identity import derived_filename
-from flowkit.model.processor import Processor
+from flowkit.model.processor import Processor, UnitOfWork
 from flowkit.processors.decorators.decorated import Decorated, is_async, processor_class
 from flowkit.session.context import Context
 from flowkit.session.outcome import means_waiting
@@ -33,6 +33,7 @@ def processor(
     setup: Callable[[], Any] | None = ...,
     sink: bool = ...,
     pure: bool = ...,
+    unit_of_work: UnitOfWork = ...,
 ) -> Callable[[Function], type[Processor]]: ...
 def processor(
     function: Function | None = None,
@@ -42,6 +43,7 @@ def processor(
     setup: Callable[[], Any] | None = None,
     sink: bool = False,
     pure: bool = False,
+    unit_of_work: UnitOfWork = "file",
 ) -> Any:
     """Make a processor of a function. Its keyword-only parameters are the properties.
 
@@ -49,7 +51,9 @@ def processor(
     returns, once per process, is its second argument. It may also take `state` and `context`.
     """
     if function is None:
-        return partial(processor, relationships=relationships, setup=setup, sink=sink, pure=pure)
+        return partial(
+            processor, relationships=relationships, setup=setup, sink=sink, pure=pure, unit_of_work=unit_of_work
+        )
     return processor_class(
         _AsyncFunction if is_async(function) else _Function,
         function,
@@ -59,6 +63,7 @@ def processor(
         relationships=relationships,
         sink=sink,
         pure=pure,
+        unit_of_work=unit_of_work,
     )
 
 

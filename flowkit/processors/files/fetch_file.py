@@ -54,6 +54,7 @@ class FetchFile(Builtin):
     """
 
     relationships = ("success", *_MISSES)
+    failure_relationships = _MISSES
     positional = ("path",)
     triggers_when_empty = True
 

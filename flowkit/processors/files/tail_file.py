@@ -43,6 +43,7 @@ class TailFile(FileSource):
     """
 
     positional = ("path",)
+    gives_only_changes = True
 
     path: PathText = Field(min_length=1, description="The file, or a glob such as `logs/**/*.log`")
     start: Literal["beginning", "end"] = Field(

@@ -18,12 +18,12 @@ class SplitRecord(PieceMaker):
 
     Splits are numbered from 0 in `fragment.index`, and the last carries `fragment.count`. The input goes to
     `original`, and records that cannot be read or written to `failure`. If the rest of a file cannot be read at
-    all, the input goes to `failure`; splits already sent stay sent. An input with no records gives no split, unless
-    a later PutDatabaseRecord replaces: then it gives an empty one, which clears the old rows.
+    all, the input goes to `failure`; splits already sent stay sent. An input with no records gives no split.
     """
 
     relationships = ("splits", "original")
     positional = ("records",)
+    unit_of_work = "split"
 
     records: int = Field(1, ge=1, description="Records in each split")
 
@@ -42,8 +42,6 @@ class SplitRecord(PieceMaker):
                     pieces.add(cursor.take(self.records))
                 else:
                     pieces.stream(cursor.runs(self.records, pieces.reject))
-            if context.must_pass_on_empty and not (pieces.made or cursor.rejected):
-                pieces.stream([])
             pieces.finish(is_last=not at_hand)
         if at_hand:
             session.checkpoint(flowfile, (pieces.made, cursor.taken, cursor.rejected))

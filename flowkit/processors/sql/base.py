@@ -4,17 +4,18 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from pydantic import Field
 
-from flowkit import Context, FlowFile, Reject, Service, Session, Unavailable
+from flowkit import Context, Reject, Service, Unavailable
 from flowkit.connections.sql import BadData, DatabaseDown, address_of, engine_for, transaction
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.builtin import Builtin
 from flowkit.records import decode_json
 
+Item = TypeVar("Item")
 # Python's types for these lose something, such as an interval's months, or have no spelling in a record.
 _READ_AS_TEXT = ["interval", "record"] + [
     kind + shape for kind in ("int4", "int8", "num", "ts", "tstz", "date") for shape in ("range", "multirange")
@@ -68,22 +69,24 @@ class SQLProcessor(Builtin):
         self._database.close()
 
 
-def together(session: Session, flowfiles: Sequence[FlowFile], attempt: Callable[[Sequence[FlowFile]], None]) -> None:
-    """Attempt FlowFiles as one, in order. After an error, halves are tried until the one at fault is alone.
+def together(
+    items: Sequence[Item], attempt: Callable[[Sequence[Item]], None], fail: Callable[[Sequence[Item], Exception], None]
+) -> None:
+    """Attempt several items as one, in order. After an error, halves are tried until the one at fault is alone.
 
     What is done stays done when the database goes down; the rest waits in its queue.
     """
-    groups = [flowfiles] if flowfiles else []
+    groups = [items] if items else []
     while groups:
         group = groups.pop()
         try:
             attempt(group)
         except Unavailable as error:
-            session.fail([flowfile for each in (group, *groups) for flowfile in each], error)
+            fail([item for each in (group, *groups) for item in each], error)
             return
         except Exception as error:
             if len(group) == 1:
-                session.fail(group, error)
+                fail(group, error)
             else:
                 groups += [group[len(group) // 2 :], group[: len(group) // 2]]
 

@@ -1,64 +1,61 @@
 """PutDatabaseRecord."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Literal, NamedTuple
+from itertools import chain
+from operator import attrgetter
+from typing import Literal
 
-import sqlalchemy as sa
 from pydantic import Field
 
-from flowkit import Context, FlowFile, Reject, Session, Text, Unavailable
+from flowkit import Context, FlowFile, Session, Text, Unavailable
 from flowkit.connections.sql import StatementError
-from flowkit.expressions import TemplateError
-from flowkit.model.replays import REPLAY_ID
-from flowkit.processors.fragments import ROOT
+from flowkit.model.graph import Graph
+from flowkit.model.traces import order_of
 from flowkit.processors.record_base import RecordProcessor
 from flowkit.processors.sql import markers
-from flowkit.processors.sql.base import NoTable, SQLProcessor, together
+from flowkit.processors.sql.base import SQLProcessor, together
 from flowkit.processors.sql.csv_nulls import with_nulls
-from flowkit.processors.sql.markers import Fragment, Markers, digest, take_turns
-from flowkit.processors.sql.new_table import create_table
-from flowkit.processors.sql.target import Row, Target
-from flowkit.records import CSV, Chunk, Outputs, Reader, Rejected
+from flowkit.processors.sql.loading import Load, Loading, Surroundings, TableMade, has_no_records, length
+from flowkit.processors.sql.markers import EVERY_RECORD, Markers
+from flowkit.processors.sql.whole_inputs import WholeInputs
+from flowkit.records import Outputs
 
 _MOST_AT_ONCE = 1000
-_SMALL_FILE = 32 * 1024
-_is_plain_name = re.compile(r"[\w -]+").fullmatch
-
-
-class _Loaded(NamedTuple):
-    flowfile: FlowFile
-    rows: int | None
-    """None if an earlier run loaded them."""
-    has_rejected: bool
 
 
 class PutDatabaseRecord(SQLProcessor, RecordProcessor):
     """Load each FlowFile's records into a table: all of them or none, and exactly once, also across a crash.
 
-    `insert` adds rows, and `upsert` also changes those whose key is there. `replace` first deletes the rows of
-    `partition`, or all rows, once for each load: a FlowFile, the fragments of one split, or FlowFiles that share
-    `load`. Fields match columns whatever their case and underscores. With `bad_rows="reject"`, the rows that cannot be
-    loaded go to `failure` as rejected records, and the rest are loaded. The step keeps a table, `flowkit_loads`.
-    The input goes to `success` unchanged, with `sql.rows.loaded` and `sql.rows.rejected`.
+    `insert` adds rows, `upsert` also changes those whose key is there, and `update` and `delete` only change or remove
+    those. `replace` waits for every piece of an input, and then swaps the rows of `partition`, or all rows, for the
+    input's in one transaction. An older input never overwrites a newer one. Fields match columns whatever their case
+    and underscores. With `bad_rows="reject"`, the rows that cannot be loaded go to `failure` as rejected records, and
+    the rest are loaded. The input goes to `success` unchanged, with `sql.rows.loaded`, `sql.rows.rejected` and
+    `sql.rows.outdated`. If `loaded` is connected, it gets only the rows that were loaded. The step keeps a table,
+    `flowkit_loads`.
     """
 
+    relationships = ("success", "loaded")
     positional = ("table",)
     sink = True
     serial = True
+    parks_by = ("mode",)
 
     table: Text = Field(description="The table, or `schema.table`")
-    mode: Literal["insert", "upsert", "replace"] = Field("insert", description="What to do with the rows")
-    key: str | list[str] = Field([], description="The columns that `upsert` goes by, and a new table's primary key")
+    mode: Literal["insert", "upsert", "update", "delete", "replace"] = Field(
+        "insert", description="What to do with the rows"
+    )
+    key: str | list[str] = Field([], description="The columns that rows are matched by, and a new table's primary key")
     partition: dict[str, Text] = Field({}, description="Each column and its value; filled in where records lack it")
     load: Text | None = Field(None, description="For `replace`: what the separate files of one load have in common")
-    create_table: bool = Field(False, description="Create a missing table, with types that fit the first FlowFile")
+    create_table: bool = Field(False, description="Create a missing table, with types that fit the first input")
     column_types: dict[str, str] = Field({}, description="SQL types for some of a new table's columns")
     bad_rows: Literal["fail", "reject"] = Field("fail", description="Fail the whole FlowFile, or only those rows")
     extra_fields: Literal["fail", "ignore"] = Field("fail", description="For a field that has no column")
+    outdated: Literal["skip", "load"] = Field("skip", description="For rows that a newer input has already written")
 
     def check(self) -> Iterator[str]:
         if self.mode != "replace" and (self.partition or self.load):
@@ -67,36 +64,61 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
             yield "has column_types=, which only create_table=True uses."
         if self.mode == "upsert" and self.create_table and not self.key:
             yield "cannot create a table to upsert into without a key. Add one, as in key='id'."
+        if self.mode in ("update", "delete") and self.create_table:
+            yield f"would find nothing to {self.mode} in a new table. Remove create_table=."
         if self.writer:
-            yield "writes no records, so it takes no writer=."
+            yield "passes records on in the format that they came in, so it takes no writer=."
 
-    def acts_on_empty_input(self) -> bool:
-        return self.mode == "replace"
+    def check_in(self, graph: Graph) -> Iterator[str]:
+        for name in sorted(graph.leading_to(self.name)) if self.mode == "replace" and not self.load else ():
+            if graph.steps[name].gives_only_changes:
+                yield (
+                    f"would replace all the rows with each batch from {name!r}, which gives only what is new. "
+                    "Use mode='upsert' or mode='insert', or a source that gives everything, such as ExecuteSQL."
+                )
+
+    def ends_quietly(self, relationship: str) -> bool:
+        return relationship == "loaded" or super().ends_quietly(relationship)
+
+    def gathers_inputs(self) -> bool:
+        return self.usable and self.mode == "replace"
+
+    def keeps_order(self) -> bool:
+        return self.usable and self.mode in ("upsert", "update", "delete") and self.outdated == "skip"
 
     def on_start(self, context: Context) -> None:
         super().on_start(context)
         self._step = f"{context.flow}/{self.name}"
         self._has_markers = False
         self._synced: tuple[Sequence[str], int] = [], 0
+        self._whole_inputs = WholeInputs(self)
         with suppress(Unavailable):
             self._database.engine(context)
 
     def on_trigger(self, session: Session, context: Context) -> None:
+        context.pause(0)
+        if self.mode == "replace" and not self._whole_inputs.has_work(session, context):
+            return
         # A job starts only once the state of the one before is on the disk, so those FlowFiles cannot come again.
         earlier, turn = session.state.get("loaded", ([], 0))
-        context.pause(0)
         with self._database.transaction(context) as database:
             if not self._has_markers:
-                Markers(database, self._step).create_table()
+                markers.create_table(database)
             Markers(database, self._step).release(earlier, turn)
         self._has_markers = True
-        loaded: list[_Loaded] = []
-        together(session, session.get(_MOST_AT_ONCE), partial(self._attempt, session, context, turn + 1, loaded))
-        if flowfiles := [self._account_for(session, context, *each) for each in loaded]:
-            session.report("send", flowfiles, self._database.address)
-            session.transfer(flowfiles, "success")
-            session.state["loaded"] = done = [flowfile.uuid for flowfile in flowfiles], turn + 1
-            session.on_commit(partial(setattr, self, "_synced", done))
+        commit = partial(self._commit, session, context, turn + 1)
+        loaded: list[tuple[FlowFile, int | None]] = []
+        if self.mode == "replace":
+            loaded, flowfiles = self._whole_inputs.advance(session, context, commit)
+        else:
+            flowfiles = session.get(_MOST_AT_ONCE)
+        loads = [Load(flowfile, partial(iter, [flowfile])) for flowfile in flowfiles]
+        done = commit(loads, lambda failed, error: session.fail([load.first for load in failed], error))
+        loaded += [(load.first, load.rows_of(0)) for load in done]
+        if loaded:
+            self._send_on(session, context, loaded)
+            session.state["loaded"] = synced = [flowfile.uuid for flowfile, _ in loaded], turn + 1
+            session.on_commit(partial(setattr, self, "_synced", synced))
 
     def on_stop(self, context: Context) -> None:
         if self._synced[0]:
@@ -104,183 +126,98 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
                 Markers(database, self._step).release(*self._synced)
         super().on_stop(context)
 
-    def _attempt(
+    def _commit(
         self,
         session: Session,
         context: Context,
         turn: int,
-        loaded: list[_Loaded],
-        flowfiles: Sequence[FlowFile],
-    ) -> None:
-        uuids = [flowfile.uuid for flowfile in flowfiles]
-        with self._database.transaction(context) as database:
-            marks = Markers(database, self._step)
-            repeats = marks.claim(uuids, turn)
-            loading = _Loading(self, database, marks, alone=len(flowfiles) == 1)
-            rows: dict[str, int] = {}
-            for flowfile in flowfiles:
-                if flowfile.uuid not in repeats:
-                    before = loading.counts["rows loaded"]
-                    loading.add(flowfile)
-                    rows[flowfile.uuid] = loading.counts["rows loaded"] - before
-            loading.flush()
-            with_rejected = marks.with_rejected(uuids) if self.bad_rows == "reject" or repeats else set()
-        loaded += [_Loaded(each, rows.get(each.uuid), each.uuid in with_rejected) for each in flowfiles]
-        for name, count in (+loading.counts).items():
-            session.count(name, count)
+        loads: Sequence[Load],
+        fail: Callable[[Sequence[Load], Exception], None],
+    ) -> list[Load]:
+        """Load as many as possible in each transaction. Gives those that are in the table."""
+        transaction = partial(self._database.transaction, context)
+        surroundings = Surroundings(context.flow, session.store_id, context.now(), transaction)
+        done: list[Load] = []
 
-    def _account_for(
-        self, session: Session, context: Context, flowfile: FlowFile, rows: int | None, has_rejected: bool
-    ) -> FlowFile:
-        rejected = self._send_rejected(session, context, flowfile) if has_rejected else 0
-        if rows is None:
-            rows = sum(map(_length, with_nulls(self.read(flowfile)))) - rejected
-        return flowfile.replace(attributes={"sql.rows.loaded": str(rows), "sql.rows.rejected": str(rejected)})
+        def attempt(group: Sequence[Load]) -> None:
+            try:
+                with transaction() as database:
+                    marks = Markers(database, self._step)
+                    repeats = marks.claim([load.first.uuid for load in group], turn)
+                    loading = Loading(self, marks, surroundings, alone=len(group) == 1)
+                    in_order = self.mode == "replace" or self.keeps_order()
+                    for load in sorted(group, key=lambda load: order_of(load.first.origin)) if in_order else group:
+                        if load.first.uuid not in repeats:
+                            loading.add(load)
+                    loading.finish()
+            except TableMade:
+                return attempt(group)
+            done.extend(group)
+            for name, count in (+loading.counts).items():
+                session.count(name, count)
 
-    def _send_rejected(self, session: Session, context: Context, flowfile: FlowFile) -> int:
+        together(loads, attempt, fail)
+        return done
+
+    def _send_on(self, session: Session, context: Context, loaded: list[tuple[FlowFile, int | None]]) -> None:
+        noted: set[str] = set()
+        if uncounted := [flowfile.uuid for flowfile, rows in loaded if rows is None]:
+            with self._database.transaction(context, writes=False) as database:
+                noted = Markers(database, self._step).with_left_out(uncounted)
+        flowfiles, outdated = [], []
+        for flowfile, rows in loaded:
+            if rows is None and flowfile.uuid in noted:
+                counts = self._sort_records(session, context, flowfile)
+            else:
+                counts = Counter(loaded=self._count_records(flowfile) if rows is None else rows)
+                if counts["loaded"] and context.is_connected("loaded"):
+                    session.transfer(session.clone(flowfile), "loaded")
+            if counts["outdated"]:
+                session.count("rows outdated", counts["outdated"])
+                outdated.append(flowfile.attributes.get("filename"))
+            attributes = {f"sql.rows.{kind}": str(counts[kind]) for kind in ("loaded", "rejected", "outdated")}
+            flowfiles.append(flowfile.replace(attributes=attributes))
+        if outdated:
+            others = f" and {len(outdated) - 1} more" if len(outdated) > 1 else ""
+            context.log.info(
+                "Rows of %r%s were left out, as a newer input has already been loaded.", outdated[0], others
+            )
+        session.report("send", flowfiles, self._database.address)
+        session.transfer(flowfiles, "success")
+
+    def _count_records(self, flowfile: FlowFile) -> int:
+        return 0 if has_no_records(flowfile) else sum(map(length, with_nulls(self.read(flowfile))))
+
+    def _sort_records(self, session: Session, context: Context, flowfile: FlowFile) -> Counter[str]:
+        """Send on the rejected records, and those that were loaded, and count each kind."""
+        counts = Counter[str]()
+        if has_no_records(flowfile):
+            return counts
         source = with_nulls(self.read(flowfile))
         with (
             self._database.transaction(context, writes=False) as database,
-            Outputs(session, source, None, step=self.name) as outputs,
+            Outputs(session, source, None, step=self.name, main="loaded") as outputs,
         ):
-            noted = Markers(database, self._step).rejected(flowfile.uuid)
-            start, fault = 0, next(noted, None)
+            notes = Markers(database, self._step).left_out(flowfile.uuid)
+            start, note = 0, next(notes, None)
+            if note and note[0] == EVERY_RECORD:
+                list(notes)
+                with suppress(Exception):  # Nothing of it was wanted, so it need not even be readable.
+                    counts["outdated"] = self._count_records(flowfile)
+                return counts
             for chunk in source:
-                rejected, stop = list(chunk.rejected), start + _length(chunk)
-                while fault and fault[0] < stop:
-                    if fault[0] - start < len(chunk.records):
-                        rejected.append(chunk.rejection(fault[0] - start, fault[1]))
-                    fault = next(noted, None)
-                outputs.reject(sorted(rejected, key=_position))
-                start = stop
+                left_out: dict[int, str | None] = {}
+                while note and note[0] < start + length(chunk):
+                    if note[0] - start < len(chunk.records):
+                        left_out[note[0] - start] = note[1]
+                    note = next(notes, None)
+                start += length(chunk)
+                refused = [chunk.rejection(index, why) for index, why in left_out.items() if why is not None]
+                outputs.reject(sorted(chain(chunk.rejected, refused), key=attrgetter("position")))
+                kept = [record for index, record in enumerate(chunk.records) if index not in left_out]
+                if kept and context.is_connected("loaded"):
+                    outputs.write("loaded", kept)
+                counts.update(loaded=len(kept), outdated=len(left_out) - len(refused))
             outputs.transfer()
-        return outputs.rejected
-
-
-class _Loading:
-    """One transaction. Several FlowFiles' rows are written together; for one alone, the bad rows are sought out."""
-
-    def __init__(self, step: PutDatabaseRecord, database: sa.Connection, marks: Markers, *, alone: bool) -> None:
-        self.counts = Counter[str]()
-        self._step, self._database, self._marks, self._alone = step, database, marks, alone
-        self._key = [step.key] if isinstance(step.key, str) else step.key
-        self._targets: dict[str, Target] = {}
-        self._target: Target | None = None
-        self._waiting: list[Row] = []
-
-    def add(self, flowfile: FlowFile) -> None:
-        step = self._step
-        try:
-            name = self._table_name(flowfile)
-            texts = {column: value.render(flowfile) for column, value in step.partition.items()}
-            load = step.load.render(flowfile) if step.load else None
-        except TemplateError as error:
-            raise Reject(str(error)) from None
-        source = step.read(flowfile)
-        if not (target := self._targets.get(name) or self._open(name, source, texts)):
-            return
-        if target is not self._target:
-            self.flush()
-            self._target = self._targets[name] = target
-        partition = target.partition(texts)
-        # Rejected rows that come back mended belong with the rest of their load.
-        if step.mode == "replace" and flowfile.attributes.get("rejected.step") != step.name:
-            self._replace(target, partition, flowfile, load)
-        if not partition and flowfile.size > _SMALL_FILE:
-            self.flush()
-            if (count := target.copy_whole(source)) is not None:
-                self.counts["rows loaded"] += count
-                return
-        start = 0
-        for chunk in with_nulls(source):
-            rows, faults = target.rows(chunk.records, partition)
-            self._add_rows(target, chunk, rows, faults)
-            faults |= dict.fromkeys(range(len(chunk.records), _length(chunk)), "")
-            self._marks.note_rejected(flowfile.uuid, {start + index: reason for index, reason in faults.items()})
-            start += _length(chunk)
-            if flowfile.size > _SMALL_FILE or len(self._waiting) >= _MOST_AT_ONCE:
-                self.flush()
-
-    def flush(self) -> None:
-        if self._target and self._waiting:
-            self._target.write(self._waiting)
-            self._waiting = []
-
-    def _add_rows(self, target: Target, chunk: Chunk, rows: list[Row], faults: dict[int, str]) -> None:
-        is_strict = self._step.bad_rows == "fail"
-        if not self._alone:
-            self._waiting += rows
-        elif rows:
-            for index, reason in target.sift(rows):
-                faults[index] = reason
-                if is_strict:
-                    break
-        if is_strict and (faults or chunk.rejected):
-            bad = [*chunk.rejected, *(chunk.rejection(index, reason) for index, reason in faults.items())]
-            position, reason, _ = min(bad, key=_position)
-            raise Reject(f"Record {position}: {reason} Nothing was loaded; bad_rows='reject' would load the rest.")
-        self.counts["rows loaded"] += len(chunk.records) - len(faults)
-
-    def _table_name(self, flowfile: FlowFile) -> str:
-        template = self._step.table
-        name = template.render(flowfile)
-        # Only the author's own text may choose a schema.
-        chosen = name[(template.prefix() or "").rfind(".") + 1 :]
-        if template.constant is None and (not _is_plain_name(chosen) or chosen.lower() == markers.NAME):
-            raise Reject(f"{name[:80]!r} is refused as a table's name. Use letters, digits, spaces, _ and -.")
-        return name
-
-    def _open(self, name: str, source: Reader, partition: dict[str, str]) -> Target | None:
-        step, database = self._step, self._database
-        describe = partial(
-            Target,
-            database,
-            name,
-            mode="upsert" if step.mode == "upsert" else "insert",
-            key=self._key,
-            ignore_extra=step.extra_fields == "ignore",
-        )
-        try:
-            return describe()
-        except NoTable as error:
-            if not step.create_table:
-                raise Reject(f"{error} Create it, or set create_table=True.") from None
-        take_turns(database, name)
-        with suppress(NoTable):
-            return describe()
-        cells = isinstance(source.format, CSV) and not source.format.all_text
-        made = create_table(
-            database, name, with_nulls(source), cells=cells, types=step.column_types, key=self._key, partition=partition
-        )
-        return describe() if made else None
-
-    def _replace(self, target: Target, partition: dict[str, object], flowfile: FlowFile, load: str | None) -> None:
-        attribute = flowfile.attributes.get
-        place = digest(target.schema, target.name, sorted(partition.items()))
-        take_turns(self._database, place)
-        file = None
-        if load is not None:
-            names = ("segment.original.filename", "fragment.index") if attribute("fragment.index") else ("filename",)
-            file = digest(*map(attribute, ("absolute.path", "path", *names)))
-        split = attribute("fragment.identifier")
-        if load is None:
-            load = attribute(ROOT, split) if split else flowfile.uuid
-        # The uuid ends with the store's id: a run that starts from nothing is a new load, whatever it is called.
-        identity = digest(flowfile.uuid[-17:], load)
-        fragment = None
-        if split:
-            fragment = Fragment(split, attribute("fragment.index", ""), attribute(REPLAY_ID, ""))
-            self._marks.refuse_if_loaded(place, fragment)
-        if self._marks.begins_load(place, identity, file, repr(flowfile.origin.lineage_start)):
-            self.flush()
-            self.counts["rows deleted"] += target.delete(partition)
-        if fragment:
-            self._marks.note_loaded(place, fragment)
-
-
-def _length(chunk: Chunk) -> int:
-    return len(chunk.records) + len(chunk.rejected)
-
-
-def _position(rejected: Rejected) -> int:
-    return rejected.position
+        counts["rejected"] = outputs.rejected
+        return counts

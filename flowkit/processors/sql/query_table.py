@@ -80,6 +80,7 @@ class QueryDatabaseTable(SQLProcessor):
     positional = ("table",)
     takes_input = "never"
     serial = True
+    gives_only_changes = True
     default_every = 60.0
 
     table: str = Field(min_length=1, description="A table or view, or `schema.table`")

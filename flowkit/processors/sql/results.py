@@ -8,7 +8,6 @@ from typing import Any, BinaryIO, Self, cast
 
 from flowkit import FlowFile, Session
 from flowkit.model.identity import derived_filename
-from flowkit.processors.fragments import root_attributes
 from flowkit.processors.sql.csv_nulls import NullsWriter
 from flowkit.processors.sql.kinds import TYPES_ATTRIBUTE, kinds_in, widest
 from flowkit.records import CSV, JSON, Format, JSONLines, Reader, Writer, encode_json, output_attributes, output_name
@@ -71,7 +70,6 @@ class Results:
                     "fragment.index": str(index),
                     "fragment.count": str(len(self._files)),
                     "segment.original.filename": filename,
-                    **(root_attributes(self._parent) if self._parent else {}),
                 }
             finished.append(self._session.put_attributes(flowfile, attributes))
         return finished

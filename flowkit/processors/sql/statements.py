@@ -133,7 +133,7 @@ class PutSQL(_Statements):
         self._statements = list(map(Statement, self._texts))
 
     def on_trigger(self, session: Session, context: Context) -> None:
-        together(session, session.get(_MOST_AT_ONCE), partial(self._put, session, context))
+        together(session.get(_MOST_AT_ONCE), partial(self._put, session, context), session.fail)
 
     def _put(self, session: Session, context: Context, flowfiles: Sequence[FlowFile]) -> None:
         counts = dict.fromkeys(range(len(flowfiles)), 0)

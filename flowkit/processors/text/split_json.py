@@ -37,6 +37,7 @@ class SplitJson(Builtin):
     """
 
     relationships = ("split", "original")
+    unit_of_work = "split"
     positional = ("path",)
     pure = True
 

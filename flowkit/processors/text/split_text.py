@@ -41,6 +41,7 @@ class SplitText(Builtin):
     """
 
     relationships = ("splits", "original")
+    unit_of_work = "split"
     positional = ("lines",)
     pure = True
 

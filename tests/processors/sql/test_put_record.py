@@ -1,12 +1,10 @@
 import json
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
-from flowkit import Flow, FlowFile, processor
-from flowkit.processors import ExecuteSQL, GetFile, PartitionRecord, PutDatabaseRecord, QueryDatabaseTable, SplitRecord
-from flowkit.project import operating
+from flowkit import FlowFile
+from flowkit.processors import ExecuteSQL, PutDatabaseRecord
 from flowkit.testing import run
 
 
@@ -96,99 +94,6 @@ def test_upsert_keeps_the_last_of_a_key_and_the_columns_that_a_record_lacks(db):
     assert db("SELECT * FROM t ORDER BY id") == [(1, "z", "x"), (2, None, None)]
 
 
-def test_a_partition_is_replaced_once_for_each_load(db):
-    def replace(*flowfiles):
-        out = load(db, *flowfiles, mode="replace", partition={"day": "{{ day }}"}, create_table=True)
-        return [id for (id,) in db("SELECT id FROM t ORDER BY id")], len(out["failure"])
-
-    def piece(id, split):
-        return csv(f"id\n{id}", day="2024-01-01", **{"fragment.identifier": split})
-
-    assert replace(csv("id\n9", day="2024-01-02"), piece(1, "a"), piece(2, "a")) == ([1, 2, 9], 0)
-    assert replace(piece(1, "a"), piece(2, "a")) == ([1, 2, 9], 0)
-    assert replace(piece(3, "b"), piece(4, "c"), piece(5, "b")) == ([4, 9], 1)
-    assert replace(csv("id,day\n6,2024-01-02", day="2024-01-01")) == ([4, 9], 1)
-    assert replace(csv("", day="2024-01-01")) == ([9], 0)
-
-
-def test_files_that_share_a_load_replace_together_each_time_it_is_run(db):
-    Path("in").mkdir()
-    for _ in range(2):
-        for id in (1, 2):
-            Path(f"in/{id}.csv").write_text(f"id\n{id}\n")
-        with Flow("daily") as flow:
-            put = PutDatabaseRecord("t", mode="replace", load="monday", create_table=True, connection=db.url)
-            GetFile("in", after="delete", settle=0) >> put
-        flow.run(drain=True)
-        assert db("SELECT id FROM t ORDER BY id") == [(1,), (2,)]
-
-
-def splitting(db, seen, **properties):
-    @processor
-    def note(flowfile):
-        seen.append(flowfile.replace(content=flowfile.content))
-        return flowfile
-
-    Path("in").mkdir(exist_ok=True)
-    with Flow("f") as flow:
-        put = PutDatabaseRecord("t", connection=db.url, **properties)
-        GetFile("in", after="delete", settle=0) >> SplitRecord() >> note() >> put
-    return flow
-
-
-@pytest.mark.parametrize(("name", "empty"), [("a.csv", "id\n"), ("a.csv", ""), ("a.json", "[]"), ("a.jsonl", "")])
-def test_an_empty_file_clears_the_table_through_a_split_and_is_no_split_elsewhere(db, name, empty):
-    db("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
-    for mode, counts, rows in (("insert", [], [(1,)]), ("replace", [("0", "1")], [])):
-        flow = splitting(db, seen := [], mode=mode)
-        Path("in", name).write_text(empty)
-        assert flow.run(drain=True).ok
-        assert [(each.attributes["record.count"], each.attributes["fragment.count"]) for each in seen] == counts
-        assert db("SELECT id FROM t") == rows
-
-
-def test_a_file_of_nothing_but_unreadable_records_clears_nothing(db):
-    db("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
-    flow = splitting(db, [], mode="replace")
-    Path("in/a.jsonl").write_text("{broken\n")
-    assert (flow.run(drain=True).held, db("SELECT id FROM t")) == (1, [(1,)])
-
-
-@pytest.mark.parametrize("load", [None, "monday"])
-def test_no_replay_doubles_or_drops_the_rows_of_a_replace(db, load):
-    def replay(uuid, step):
-        operating.replay("f", uuid, step=step)
-        return flow.run(drain=True).held, [id for (id,) in db("SELECT id FROM t ORDER BY id")]
-
-    db("CREATE TABLE t (id INT)")
-    flow = splitting(db, seen := [], mode="replace", load=load)
-    Path("in/a.csv").write_text("id\n1\n2\n3\n")
-    flow.run(drain=True)
-    assert replay(seen[1].uuid, "put_database_record") == (1, [1, 2, 3])
-    db("DELETE FROM t WHERE id = 2")
-    assert replay(seen[1].attributes["fragment.identifier"], "split_record") == (1, [1, 2, 3])
-    assert replay(seen[-1].uuid, "put_database_record") == (2, [1, 2, 3])
-
-
-@pytest.mark.parametrize("load", [None, "monday"])
-def test_a_fragment_that_failed_can_be_replayed_into_its_load(db, load):
-    db("CREATE TABLE t (id INT CHECK (id != 2))")
-    flow = splitting(db, seen := [], mode="replace", load=load)
-    Path("in/a.csv").write_text("id\n1\n2\n3\n")
-    flow.run(drain=True)
-    db("DROP TABLE t", "CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1), (3)")
-    operating.replay("f", seen[1].uuid, step="put_database_record")
-    flow.run(drain=True)
-    assert db("SELECT id FROM t ORDER BY id") == [(1,), (2,), (3,)]
-
-
-def test_rejected_rows_that_come_back_do_not_replace_the_others(db):
-    db("CREATE TABLE t (id INT)")
-    (rejected,) = load(db, csv("id\n1\ntwo"), mode="replace", bad_rows="reject")["failure"]
-    load(db, rejected.replace(content=rejected.content.replace(b'"two"', b"2")), mode="replace", bad_rows="reject")
-    assert db("SELECT id FROM t") == [(1,), (2,)]
-
-
 def test_names_from_data_are_quoted_or_refused(db):
     record = {'a"); DROP TABLE x; --': 1, "5% :b (c)?": 2, "select": 3}
     files = [FlowFile(json.dumps(record), {"filename": "a.json", "to": to}) for to in ("Order 1", "a.b", "x;y")]
@@ -208,13 +113,6 @@ def test_equal_flowfiles_are_no_repeats_and_leave_no_markers(db):
 def test_tiny_flowfiles_share_a_transaction(pg):
     load(pg, *[csv("id\n1")] * 50, create_table=True)
     assert pg("SELECT count(DISTINCT xmin::text) FROM t") == [(1,)]
-
-
-def test_the_pages_of_a_round_are_one_load(db):
-    db("CREATE TABLE a (id INT PRIMARY KEY)", "INSERT INTO a VALUES (1), (2), (3)")
-    pages = run(QueryDatabaseTable("a", max_rows=1, connection=db.url), connections="real")["success"]
-    load(db, *pages, mode="replace", create_table=True)
-    assert db("SELECT id FROM t") == [(1,), (2,), (3,)]
 
 
 def test_a_new_table_compares_prices_as_numbers_and_keeps_leading_zeros(db):
@@ -266,42 +164,6 @@ def test_a_new_table_keeps_every_digit_of_a_long_integer_among_fractions(db, fra
     assert db("SELECT CAST(n AS TEXT) FROM t ORDER BY id") == [("12345678901234567",), (fraction,)]
 
 
-@pytest.mark.parametrize("sizes", [(4, 2), (8, 4, 1)])
-def test_a_split_of_a_split_is_one_load(db, sizes):
-    db("CREATE TABLE t (id INT)")
-    with Flow("f") as flow:
-        step = GetFile("in", settle=0)
-        for size in sizes:
-            step = step >> SplitRecord(size, name=f"by_{size}")
-        step >> PutDatabaseRecord("t", mode="replace", connection=db.url)
-    Path("in").mkdir()
-    for name, ids in (("a.csv", range(10)), ("b.csv", range(20, 30))):
-        Path("in", name).write_text("id\n" + "".join(f"{id}\n" for id in ids))
-        flow.run(drain=True)
-        assert db("SELECT id FROM t ORDER BY id") == [(id,) for id in ids]
-
-
-def test_a_replay_from_between_two_splits_doubles_no_row(db):
-    db("CREATE TABLE t (day TEXT, id INT)")
-    days = []
-
-    @processor
-    def note(flowfile):
-        days.append(flowfile.uuid)
-        return flowfile
-
-    with Flow("f") as flow:
-        put = PutDatabaseRecord("t", mode="replace", partition={"day": "{{ day }}"}, connection=db.url)
-        GetFile("in", settle=0) >> PartitionRecord("day") >> note() >> SplitRecord() >> put
-    Path("in").mkdir()
-    Path("in/a.csv").write_text("day,id\nx,1\ny,2\nx,3\n")
-    flow.run(drain=True)
-    operating.replay("f", days[0], step="note")
-    flow.run(drain=True)
-    assert len(days) == 3
-    assert db("SELECT id FROM t ORDER BY id") == [(1,), (2,), (3,)]
-
-
 @pytest.mark.parametrize("number", ["1e400", "-1e400", "1e-400", "1" + "0" * 400], ids=lambda text: text[:6])
 def test_a_number_beyond_a_floats_range_becomes_neither_infinity_nor_zero(db, number):
     db("CREATE TABLE t (f FLOAT)")
@@ -317,3 +179,27 @@ def test_a_huge_number_arrives_as_written_or_not_at_all(db, column):
     out = load(db, FlowFile('{"n": 1e400}', {"filename": "a.jsonl"}))
     stored = [Decimal(text) for (text,) in db("SELECT CAST(n AS TEXT) FROM t")]
     assert stored == ([] if out["failure"] else [Decimal("1e400")])
+
+
+@pytest.mark.parametrize("content", ["id\n1\nx\n3\n", '{"id": 1}\n{"id": "x"}\n{"id": 3}\n'])
+def test_only_the_rows_that_were_loaded_go_to_loaded(db, content):
+    db("CREATE TABLE t (id INT)")
+    name = "a.csv" if content.startswith("id") else "a.jsonl"
+    out = load(db, FlowFile(content, {"filename": name}), csv("id\n4\n"), csv("id\ny\n"), bad_rows="reject")
+    assert sorted([record["id"] for record in each.records()] for each in out["loaded"]) == [[1, 3], [4]]
+    assert {each.attributes["filename"] for each in out["loaded"]} == {name, "a.csv"}
+    assert len(out["success"]) == 3
+
+
+def test_update_and_delete_go_by_the_key(db):
+    db("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)", "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+    out = load(db, csv("id,v\n1,x\n9,y\n"), mode="update", bad_rows="reject")
+    assert [each["record"]["id"] for each in out["failure"][0].records()] == ["9"]
+    assert not load(db, csv("id,v\n2,whatever\n9,y\n"), mode="delete")["failure"]
+    assert db("SELECT * FROM t ORDER BY id") == [(1, "x"), (3, "c")]
+
+
+def test_a_file_that_fails_beside_a_new_table_takes_no_other_with_it(db):
+    lines = [FlowFile(json.dumps({"id": id}), {"filename": "a.jsonl"}) for id in (1, 2, "x")]
+    out = load(db, *lines, create_table=True)
+    assert (len(out["success"]), len(out["failure"]), db("SELECT id FROM t ORDER BY id")) == (2, 1, [(1,), (2,)])
