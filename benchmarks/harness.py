@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 HERE = Path(__file__).parent
 Command = Sequence[str | Path]
 BENCHMARKS: dict[str, Callable[["Bench"], None]] = {}
+SETTLED = 1.1
+"""Seconds after which GetFile takes a file at once."""
 _MEGABYTE = 1024**2
 
 # A child starts with its parent's peak memory, so it is measured from a small process in between.
@@ -102,9 +104,9 @@ class Bench:
         (folder / "in").mkdir(parents=True)
         if prepare:
             prepare(folder / "in")
-        for path in (folder / "in").rglob("*"):
-            os.utime(path, (time.time() - 60,) * 2)
         os.sync()
+        if prepare:
+            time.sleep(SETTLED)
         return folder
 
     def with_two_workers(self, workload: str, step: str) -> Command:

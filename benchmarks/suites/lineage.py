@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.harness import Bench, benchmark, flowkit, measure, show, write_events, write_numbers
+from benchmarks.harness import SETTLED, Bench, benchmark, flowkit, measure, show, write_events, write_numbers
 from flowkit.model.batch import Batch
 from flowkit.model.claims import Claims
 from flowkit.model.flowfile import Origin, Shared
@@ -118,7 +118,7 @@ def watched(bench: Bench) -> None:
         folder = bench.fresh()
         measure(flowkit("events"), folder)
         (folder / "in" / events.name).hardlink_to(events)
-        os.utime(events, (time.time() - 60,) * 2)
+        time.sleep(SETTLED)
         with contextlib.ExitStack() as stack:
             if watch:
                 stack.callback(stack.enter_context(watcher(folder)).terminate)

@@ -170,6 +170,11 @@ class Reader:
         with self.place.explaining():
             return empty_parts(self.db, watcher, ids)
 
+    def steps_with_state(self) -> Iterator[str]:
+        scope = ""
+        while scope := self.db.execute("SELECT min(scope) FROM state WHERE scope > ?", (scope,)).get:
+            yield scope
+
     def state_value(self, scope: str, key: bytes) -> bytes | None:
         try:
             value: bytes | None = self.db.execute(_STATE_VALUE, (scope, key)).get

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterator
 
 from flowkit import Session
-from flowkit.session.state import FLOW_SCOPE, State, StoredValues
+from flowkit.session.state import State, StoredValues
 
 RENAMED = "Carrying on where step %r stopped, which read the same files and is gone from the flow."
 
@@ -12,7 +12,6 @@ RENAMED = "Carrying on where step %r stopped, which read the same files and is g
 def former_states(session: Session, steps: Collection[str]) -> Iterator[tuple[str, State]]:
     """The name and the state, to be read only, of each step that is not among the flow's steps."""
     with contextlib.closing(session.new_reader()) as reader:
-        scope: str | None = FLOW_SCOPE
-        while scope := reader.db.execute("SELECT min(scope) FROM state WHERE scope > ?", (scope,)).get:
+        for scope in reader.steps_with_state():
             if scope not in steps:
                 yield scope, State(StoredValues(reader, scope))
