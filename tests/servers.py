@@ -98,6 +98,8 @@ def postgresql():
 class MariaDB:
     """Its defaults are lax, in Latin-1 and not in UTC, so that no test passes by the server's grace."""
 
+    _without_tls = ("--skip-ssl",)
+
     def __init__(self, folder):
         self.folder, self.port, self._numbers, self._process = folder, free_port(), count(1), None
         self._options = ["--no-defaults", f"--datadir={folder}/data", *["--user=root"] * (os.geteuid() == 0)]
@@ -122,7 +124,11 @@ class MariaDB:
 
         options = [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self.folder}/socket"]
         options += ["--sql-mode=", "--default-time-zone=+02:00", "--character-set-server=latin1"]
-        options += [f"--ssl-cert={self.folder}/server.pem", f"--ssl-key={self.folder}/server.pem"] * tls
+        options += (
+            [f"--ssl-cert={self.folder}/server.pem", f"--ssl-key={self.folder}/server.pem"]
+            if tls
+            else self._without_tls
+        )
         with (self.folder / "log").open("w") as log:
             self._process = subprocess.Popen([self._program, *self._options, *options], stdout=log, stderr=log)
         while True:
@@ -160,6 +166,8 @@ class MariaDB:
 
 
 class MySQL(MariaDB):
+    _without_tls = ("--tls-version=",)
+
     def _install(self):
         program = os.environ["TEST_MYSQLD"]
         self._run(program, *self._options, "--initialize-insecure")

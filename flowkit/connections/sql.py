@@ -3,12 +3,12 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from flowkit.connections import mysql
 from flowkit.connections.connection import Connection
 from flowkit.connections.masking import mask
 from flowkit.installing import install_command, install_extra
@@ -17,7 +17,10 @@ _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
     "postgresql+psycopg2": "postgresql+psycopg",
+    "mariadb+pymysql": "mysql+pymysql",
+    "mariadb+mysqldb": "mysql+mysqldb",
 }
+_EXTRA_OF_DRIVER = {"psycopg": "postgres", "pymysql": "mysql"}
 # Without keep-alives, a server that vanishes in mid-statement is waited for for hours.
 _LIBPQ = {"connect_timeout": "10", "keepalives_idle": "30", "keepalives_interval": "10", "client_encoding": "utf8"}
 _AIRFLOW_EXTRAS = ("cursor", "iam", "redshift", "cluster-identifier", "aws_conn_id", "sqlalchemy_scheme")
@@ -25,9 +28,8 @@ _AIRFLOW_EXTRAS = ("cursor", "iam", "redshift", "cluster-identifier", "aws_conn_
 # SQLSTATEs, or their classes: lost connection, no resources, shutdown, I/O, deadlock, lock timeout, a standby.
 _WAIT_STATES = ("08", "53", "57P", "58", "40001", "40P01", "55P03", "25006", "HYT00")
 # A bad value, a broken constraint, an upsert that hits a row twice, a row too large to index, a trigger's veto.
-_DATA_STATES = ("22", "23", "21000", "54000", "P0001")
+_DATA_STATES = ("22", "23", "44", "21000", "54000", "P0001")
 _SQLITE_WAITS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-_MYSQL_WAITS = (1205, 1213)
 
 
 class DatabaseDown(Exception):
@@ -50,10 +52,13 @@ def url_of(connection: Connection) -> sa.URL:
         if path in ("", ":memory:"):
             raise ValueError("A SQLite connection needs a file, as in sqlite:///data.db or sqlite:////var/data.db.")
         return sa.URL.create("sqlite", database=str(Path(path).absolute()))
-    driver = _DRIVERS.get(kind, kind)
-    if kind in ("mysql", "mariadb"):
-        driver = "mysql+mysqldb" if find_spec("MySQLdb") else "mysql+pymysql"
-    options = {name: str(each) for name, each in connection.extra_dejson.items() if name not in _AIRFLOW_EXTRAS}
+    driver = mysql.default_driver() if kind in mysql.DIALECTS else _DRIVERS.get(kind, kind)
+    extra = {name: each for name, each in connection.extra_dejson.items() if name not in _AIRFLOW_EXTRAS}
+    options = {name: str(each) for name, each in extra.items()}
+    if driver.startswith("postgresql+psycopg"):
+        options = _LIBPQ | options
+    elif driver in ("mysql+pymysql", "mysql+mysqldb"):
+        options = mysql.url_options(extra, driver)
     return sa.URL.create(
         driver,
         connection.login or None,
@@ -61,7 +66,7 @@ def url_of(connection: Connection) -> sa.URL:
         connection.host or None,
         connection.port,
         connection.schema or None,
-        _LIBPQ | options if driver.startswith("postgresql+psycopg") else options,
+        options,
     )
 
 
@@ -71,7 +76,9 @@ def engine_for(connection: Connection) -> sa.Engine:
     try:
         engine = sa.create_engine(url, pool_pre_ping=True, hide_parameters=True, max_overflow=-1)
     except ImportError as error:
-        command = install_extra("postgres") if url.get_driver_name() == "psycopg" else install_command(["ITS-PACKAGE"])
+        extra = _EXTRA_OF_DRIVER.get(driver := url.get_driver_name())
+        package = "mysqlclient" if driver == "mysqldb" else "ITS-PACKAGE"
+        command = install_extra(extra) if extra else install_command([package])
         raise ImportError(f"{connection} needs the driver {error.name}. Run: {command}") from None
     except sa.exc.NoSuchModuleError:
         raise ValueError(f"{connection} is of type {connection.conn_type!r}, which is no known SQL database.") from None
@@ -79,7 +86,28 @@ def engine_for(connection: Connection) -> sa.Engine:
         sa.event.listen(engine, "do_connect", _prepare_sqlite)
         sa.event.listen(engine, "connect", _make_commits_durable)
         sa.event.listen(engine, "begin", _begin_sqlite)
+    elif engine.driver == "psycopg":
+        sa.event.listen(engine, "connect", prepare_postgresql)
+    elif engine.name in mysql.DIALECTS:
+        insist_on_tls(engine)
+        sa.event.listen(engine, "connect", mysql.prepare_session)
+        if engine.driver == "mysqldb":
+            sa.event.listen(engine, "do_connect", _one_statement_at_a_time)
     return engine
+
+
+def insist_on_tls(engine: sa.Engine) -> None:
+    """Have a MySQL engine refuse a connection in plain text, if its URL asks for TLS."""
+    options = engine.url.query
+    sa.event.listen(engine, "connect", lambda connection, _: mysql.check_encrypted(connection, options), insert=True)
+
+
+def prepare_postgresql(connection: Any, record: object = None) -> None:
+    """Have values written in full, and in the forms that the driver and other servers read."""
+    connection.execute("SET DateStyle = ISO; SET extra_float_digits = 3")
+    if connection.info.parameter_status("IntervalStyle") == "sql_standard":
+        connection.execute("SET IntervalStyle = postgres")
+    connection.commit()
 
 
 @contextmanager
@@ -98,18 +126,10 @@ def translated(engine: sa.Engine) -> Iterator[None]:
     try:
         yield
     except (sa.exc.DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
-        driver, cause = engine.dialect.loaded_dbapi, getattr(error, "orig", error)
-        state = str(getattr(cause, "sqlstate", None) or "")
-        if (
-            getattr(error, "connection_invalidated", False)
-            or state.startswith(_WAIT_STATES)
-            or getattr(cause, "sqlite_errorcode", 0) & 0xFF in _SQLITE_WAITS
-            or (engine.name == "postgresql" and not state and isinstance(cause, driver.OperationalError))
-            or (engine.name in ("mysql", "mariadb") and cause.args and cause.args[0] in _MYSQL_WAITS)
-        ):
+        cause = getattr(error, "orig", error)
+        if getattr(error, "connection_invalidated", False) or _means_waiting(engine, cause):
             raise DatabaseDown(f"{address_of(engine)} is unavailable: {_message(cause)}") from None
-        is_data = state.startswith(_DATA_STATES) or isinstance(cause, driver.DataError | driver.IntegrityError)
-        raise (BadData if is_data else StatementError)(_message(cause)) from None
+        raise (BadData if _means_bad_data(engine, cause) else StatementError)(_message(cause)) from None
     except (UnicodeEncodeError, OverflowError) as error:
         raise BadData(f"A value cannot be stored: {error}.") from None
 
@@ -132,8 +152,32 @@ def probe(connection: Connection) -> None:
         engine.dispose()
 
 
+def _means_waiting(engine: sa.Engine, error: BaseException) -> bool:
+    if engine.name in mysql.DIALECTS:
+        return mysql.means_waiting(error)
+    if state := getattr(error, "sqlstate", None):
+        return str(state).startswith(_WAIT_STATES)
+    if engine.name == "postgresql":
+        return isinstance(error, engine.dialect.loaded_dbapi.OperationalError)
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_WAITS
+
+
+def _means_bad_data(engine: sa.Engine, error: BaseException) -> bool:
+    if engine.name in mysql.DIALECTS:
+        return mysql.means_bad_data(error)
+    driver = engine.dialect.loaded_dbapi
+    return (
+        str(getattr(error, "sqlstate", "")).startswith(_DATA_STATES)
+        or isinstance(error, driver.DataError | driver.IntegrityError)
+        # A row that row-level security refuses has the SQLSTATE of a missing right.
+        or getattr(getattr(error, "diag", None), "source_function", None) == "ExecWithCheckOptions"
+    )
+
+
 def _message(error: BaseException) -> str:
     cause = getattr(error, "orig", error)
+    if len(cause.args) == 2 and isinstance(cause.args[0], int):  # MySQL's number, or the system's, and the text.
+        return mask(_sentence(str(cause.args[1])))
     report: Any = getattr(cause, "diag", None)
     parts = (report.message_primary, report.message_detail) if report and report.message_primary else (str(cause),)
     return mask(" ".join(_sentence(part) for part in parts if part))
@@ -142,6 +186,11 @@ def _message(error: BaseException) -> str:
 def _sentence(text: str) -> str:
     text = " ".join(text.split())
     return text if text.endswith((".", "?")) else f"{text}."
+
+
+def _one_statement_at_a_time(dialect: object, record: object, arguments: object, options: dict[str, Any]) -> None:
+    # The error of a second statement in one text would go unseen.
+    options["multi_statements"] = False
 
 
 def _prepare_sqlite(dialect: object, record: object, arguments: list[str], options: dict[str, Any]) -> None:

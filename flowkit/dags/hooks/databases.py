@@ -3,15 +3,19 @@
 import os
 import re
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flowkit.connections import Connection
+from flowkit.connections import Connection, mysql
 from flowkit.dags.hooks.sql import DbApiHook, Parameters, sql_name
 
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+_MYSQL_MULTI_STATEMENTS = 1 << 16
 _CHUNK = 256 * 1024
 _SQLITE_PATIENCE = 60
 _runs_outside_transaction = re.compile(r"(\s|--.*\n|/\*[\s\S]*?\*/)*(begin|vacuum|pragma|attach|select)\b", re.I).match
@@ -31,6 +35,9 @@ class PostgresHook(DbApiHook):
         connection = super().get_conn()
         import psycopg
 
+        from flowkit.connections.sql import prepare_postgresql
+
+        prepare_postgresql(connection)
         connection.cursor_factory = psycopg.ClientCursor
         # Values are escaped for the standard's strings, whatever the server's default is.
         if connection.info.parameter_status("standard_conforming_strings") != "on":
@@ -107,13 +114,42 @@ class SqliteHook(DbApiHook):
 
 
 class MySqlHook(DbApiHook):
-    """Needs mysqlclient or PyMySQL."""
+    """Its driver is mysqlclient if that is installed, or else PyMySQL. Sessions keep the server's mode and zone."""
 
     conn_name_attr = "mysql_conn_id"
     default_conn_name = "mysql_default"
 
-    def _connection(self) -> Connection:
-        connection = super()._connection()
-        if connection.conn_type == "mysql" and not find_spec("MySQLdb"):
-            connection.conn_type = "mysql+pymysql"
+    def get_sqlalchemy_engine(self, engine_kwargs: Mapping[str, Any] | None = None) -> "sa.Engine":
+        import sqlalchemy
+
+        from flowkit.connections.sql import insist_on_tls
+
+        url = super().get_sqlalchemy_engine().url
+        engine = sqlalchemy.create_engine(url, **engine_kwargs or {"pool_pre_ping": True, "hide_parameters": True})
+        insist_on_tls(engine)
+        return engine
+
+    def get_conn(self) -> Any:
+        engine = self.get_sqlalchemy_engine()
+        arguments, options = engine.dialect.create_connect_args(engine.url)
+        # mysqlclient, which Airflow uses, takes several statements in one text.
+        flags = options.get("client_flag", 0) | _MYSQL_MULTI_STATEMENTS
+        connection = engine.dialect.connect(*arguments, **{**options, "client_flag": flags})
+        mysql.check_encrypted(connection, engine.url.query)
         return connection
+
+    @contextmanager
+    def _cursor(self, *, autocommit: bool = False) -> Iterator[Any]:
+        with super()._cursor(autocommit=autocommit) as cursor:
+            yield cursor
+            _finish(cursor)
+
+    def _execute(self, cursor: Any, statement: str, parameters: Parameters, *, autocommit: bool) -> None:
+        _finish(cursor)
+        super()._execute(cursor, statement, parameters, autocommit=autocommit)
+
+
+def _finish(cursor: Any) -> None:
+    """Raise the error of any later statement in the last text. The first one's rows are the result, as in Airflow."""
+    while cursor.rowcount not in (None, -1) and cursor.nextset():
+        pass

@@ -1,25 +1,23 @@
 """What the SQL processors have in common."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from pydantic import Field
 
-from flowkit import Context, Reject, Service, Unavailable
+from flowkit import Connection, Context, Reject, Service, Unavailable
 from flowkit.connections.sql import BadData, DatabaseDown, address_of, engine_for, transaction
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.builtin import Builtin
-from flowkit.records import decode_json
+from flowkit.processors.sql.column_types import ColumnType, column_types
+from flowkit.processors.sql.reading import read_exactly
 
 Item = TypeVar("Item")
-# Python's types for these lose something, such as an interval's months, or have no spelling in a record.
-_READ_AS_TEXT = ["interval", "record"] + [
-    kind + shape for kind in ("int4", "int8", "num", "ts", "tstz", "date") for shape in ("range", "multirange")
-]
+_USUAL_PORTS = {"postgresql": 5432, "mysql": 3306}
 
 
 class Database:
@@ -27,6 +25,8 @@ class Database:
 
     def __init__(self, service: str) -> None:
         self.address = ""
+        self.place: list[str] = []
+        """The parts of the Connection that say which database it is, as written."""
         self._service = service
         self._engine: sa.Engine | None = None
         self._lock = threading.Lock()
@@ -34,11 +34,10 @@ class Database:
     def engine(self, context: Context) -> sa.Engine:
         with self._lock:
             if self._engine is None:
-                self._engine = engine_for(context.connection(self._service))
+                self._engine = engine_for(connection := context.connection(self._service))
+                self.place = _place(self._engine, connection)
                 self.address = address_of(self._engine)
-                if self._engine.driver == "psycopg":
-                    sa.event.listen(self._engine, "connect", _read_exactly)
-                    logging.getLogger("psycopg").addFilter(_is_news)
+                read_exactly(self._engine)
             return self._engine
 
     @contextmanager
@@ -96,6 +95,7 @@ class Described:
 
     def __init__(self, database: sa.Connection, qualified: str) -> None:
         schema, name = split_name(qualified)
+        self._database = database
         self.inspector = sa.inspect(database)
         if not self.inspector.has_table(name, schema):
             # PostgreSQL folds a name that was not quoted when the table was made.
@@ -106,17 +106,15 @@ class Described:
             name = name.lower()
         self.name, self.schema = name, schema
         self.columns = {column["name"]: column for column in self.inspector.get_columns(name, schema)}
-        if database.dialect.name == "sqlite":
-            # A type that SQLite does not know, such as UUID, is reported as NUMERIC but holds anything.
-            declared = sa.text("SELECT name, upper(type) AS type FROM pragma_table_info(:name)")
-            for row in database.execute(declared, {"name": name}):
-                column = self.columns[row.name]
-                if type(column["type"]) is sa.NUMERIC and not row.type.startswith("NUM"):
-                    column["type"] = sa.types.NullType()
         self.primary_key = self.inspector.get_pk_constraint(name, schema)["constrained_columns"]
         # With no types, so that values pass as they are; and with keys that are safe as parameters' names.
         self.plain = {each: sa.Column[Any](each, key=f"c{at}", quote=True) for at, each in enumerate(self.columns)}
         self.table = sa.Table(name, sa.MetaData(), *self.plain.values(), schema=schema, quote=True)
+
+    @cached_property
+    def types(self) -> dict[str, ColumnType]:
+        """Ask while the transaction is open."""
+        return column_types(self._database, self.table, self.columns)
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs just in case, spaces and underscores."""
@@ -140,6 +138,12 @@ def bound(value: object) -> sa.BindParameter[Any]:
     return sa.bindparam(None, value, type_=sa.types.NullType())
 
 
+def _place(engine: sa.Engine, connection: Connection) -> list[str]:
+    options = map(connection.extra_dejson.get, ("host", "hostaddr", "port", "service", "unix_socket"))
+    port = None if connection.port == _USUAL_PORTS.get(engine.name) else connection.port
+    return [str(part or "") for part in (engine.name, connection.host, port, connection.schema, *options)]
+
+
 def split_name(qualified: str) -> tuple[str | None, str]:
     schema, _, name = qualified.rpartition(".")
     return schema or None, name
@@ -147,19 +151,3 @@ def split_name(qualified: str) -> tuple[str | None, str]:
 
 def folded(name: str) -> str:
     return name.casefold().replace("_", "").replace(" ", "")
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """psycopg warns that its pipeline was aborted after each refused row, whose own error is raised and reported."""
-    from psycopg.errors import PipelineAborted
-
-    return not any(isinstance(argument, PipelineAborted) for argument in record.args or ())
-
-
-def _read_exactly(connection: Any, record: object) -> None:
-    from psycopg.types.json import set_json_loads
-    from psycopg.types.string import TextLoader
-
-    set_json_loads(decode_json, connection)
-    for kind in _READ_AS_TEXT:
-        connection.adapters.register_loader(kind, TextLoader)

@@ -1,66 +1,115 @@
 """From a record's values to those that the driver takes for a column, refusing any that would change."""
 
 import base64
+import json
 import re
+import struct
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from math import isinf
+from functools import partial
+from math import copysign, inf, isfinite, isinf
 from typing import Any
 from uuid import UUID
 
 import msgspec
-import sqlalchemy as sa
 
+from flowkit.connections import mysql
 from flowkit.connections.sql_statements import for_sqlite
-from flowkit.processors.sql.kinds import kind_of_column
+from flowkit.processors.sql.column_types import ColumnType
 from flowkit.records import decode_json, encode_json, spell
 
 Convert = Callable[[Any], Any]
 _is_number = re.compile(r"[-+]?(?:(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,4})?|inf|infinity|nan)", re.I).fullmatch
+_is_plain_number = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?").fullmatch
+_fraction = re.compile(r"\.([0-9]+)").search
+_beyond_microseconds = re.compile(r"[.,][0-9]{6}0*[1-9]").search
+_ARRAY_ELEMENT = re.compile(r'"((?:[^"\\]|\\.)*)"|((?:[^\s{},"\\]|\\.)(?:\s*(?:[^\s{},"\\]|\\.))*)', re.DOTALL)
+_array_literal = re.compile(r"((?:\[-?\d+:-?\d+\])+=)?(\{.*)", re.DOTALL).match
+_SINGLE = struct.Struct("<f")
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "off", "0"), False
 )
+_KEEP_EMPTY = ("text", "padded text", "short text", "enum", "set", "bytes", "padded bytes", "number or text")
+
+# What a database holds and Python does not. Its own spelling of these passes as it is.
+_CLOCK, _OFFSET = r" \d\d:[0-5]\d:[0-5]\d(?:\.\d{1,6})?", r"[-+]\d\d(?::\d\d){0,2}"
+_FAR = r"-?infinity|\d{{5,7}}-\d\d-\d\d{0}|\d{{4}}-\d\d-\d\d{0} BC"
+_ZERO_DATE = r"(?:0000-\d\d-\d\d|\d{4}-00-\d\d|\d{4}-\d\d-00)"
+_BEYOND_PYTHON = {
+    ("postgresql", "date"): _FAR.format(""),
+    ("postgresql", "timestamp"): _FAR.format(_CLOCK),
+    ("postgresql", "zoned"): _FAR.format(_CLOCK + _OFFSET),
+    ("postgresql", "time"): "24:00:00",
+    ("postgresql", "zoned time"): f"24:00:00{_OFFSET}",
+    ("mysql", "date"): _ZERO_DATE,
+    ("mysql", "timestamp"): f"{_ZERO_DATE}(?:{_CLOCK})?",
+    ("mysql", "time"): r"(?:-\d{2,3}|2[4-9]|[3-9]\d|\d{3}):[0-5]\d:[0-5]\d(?:\.\d{1,6})?",
+}
 
 
-def converter(kind: str, dialect: str) -> Convert:
+def converter(column: ColumnType, dialect: str) -> Convert:
     """From a record's value to the driver's. A ValueError says what the column takes."""
+    dialect, kind = "mysql" if dialect in mysql.DIALECTS else dialect, column.kind
     convert, wanted = _CONVERTERS[kind]
-    if dialect == "sqlite":
-        convert = _SQLITE_CONVERTERS.get(kind, convert)
-    keeps_empty = kind in ("text", "bytes") or (kind, dialect) == ("other", "sqlite")
+    convert = _OF_DIALECT.get((dialect, kind), convert)
+    if beyond := _BEYOND_PYTHON.get((dialect, kind)):
+        convert = partial(_or_as_it_is, convert, re.compile(beyond, re.ASCII).fullmatch)
+    check = _LIMITS.get(kind) if column.scale is not None or column.length is not None else None
+    keeps_empty = kind in _KEEP_EMPTY or (kind, dialect) == ("other", "sqlite")
+    if column.is_array:
+        element = converter(replace(column, is_array=False), dialect)
+        convert, wanted, check, keeps_empty = partial(_array, element, kind), "a list", None, False
 
     def converted(value: Any) -> Any:
         if value is None or (value == "" and not keeps_empty):
             return None
         try:
-            return convert(value)
+            value = convert(value)
+            if check:
+                check(column, value)
+            return value
         except _Altered as limit:
-            raise ValueError(f"{limit}. Make it a TEXT column") from None
+            raise ValueError(str(limit)) from None
         except (ValueError, TypeError, ArithmeticError, KeyError, msgspec.MsgspecError):
             raise ValueError(wanted) from None
 
     return converted
 
 
-def key_converter(declared: sa.types.TypeEngine[Any], dialect: str) -> Callable[[str], list[Any]]:
+def key_converter(column: ColumnType, dialect: str) -> Callable[[str], list[Any]]:
     """From a key's text to the values to search for, none of which the database would refuse."""
-    kind = kind_of_column(declared)
-    convert = UUID if isinstance(declared, sa.Uuid) else converter(kind, dialect)
+    convert = UUID if (dialect, column.sql) == ("postgresql", "uuid") else converter(column, dialect)
     # SQLite converts nothing for a column with no type, such as a view's expression, so 7 is not "7" there.
-    converters = [convert, _sqlite_decimal] if (kind, dialect) == ("other", "sqlite") else [convert]
+    converters = [convert, _sqlite_decimal] if (column.kind, dialect) == ("other", "sqlite") else [convert]
+    most_bits = 64 if dialect in mysql.DIALECTS else 63
 
     def values(text: str) -> list[Any]:
         found = []
         for each in converters if "\0" not in text else ():
             with suppress(ValueError, _Altered):
                 text.encode()
-                if not (isinstance(value := each(text), int) and value.bit_length() > 63):
+                if not (isinstance(value := each(text), int) and value.bit_length() > most_bits):
                     found.append(value)
         return found
 
     return values
+
+
+def nearest_single(number: float) -> float:
+    """What a float of four bytes holds."""
+    try:
+        return float(_SINGLE.unpack(_SINGLE.pack(number))[0])
+    except OverflowError:
+        return copysign(inf, number)
+
+
+def shortest_single(number: float) -> float:
+    """The number with the fewest digits that a float of four bytes holds as this one: 0.1, not 0.10000000149."""
+    candidates = (float(f"{number:.{digits}g}") for digits in range(6, 10))
+    return next((each for each in candidates if nearest_single(each) == number), number)
 
 
 class _Altered(Exception):
@@ -81,15 +130,70 @@ def _integer(value: Any) -> int:
     return int(number)
 
 
+def _boolean(value: Any) -> bool:
+    return _TRUTH[spell(value).strip().lower()]
+
+
+def _integer_or_boolean(value: Any) -> int:
+    try:
+        return int(_boolean(value))
+    except KeyError:
+        return _integer(value)
+
+
+def _year(value: Any) -> int:
+    if 0 < (year := _integer(value)) < 100:  # MySQL would choose a century.
+        raise ValueError
+    return year
+
+
+def _last_place(number: Decimal) -> int:
+    """The power of ten of its last digit that is not zero."""
+    _, digits, exponent = number.as_tuple()
+    return int(exponent) + len(digits) - len(bytes(digits).rstrip(b"\0"))
+
+
+def _keeps(nearest: float, number: Decimal) -> bool:
+    """Whether a float agrees with a number in every digit that was written, as it does with 0.1."""
+    if not number or not number.is_finite():
+        return True
+    return bool(nearest) and abs(Decimal(nearest) - number).scaleb(-_last_place(number)) < 1
+
+
 def _float(value: Any) -> float:
-    nearest = float(number := _decimal(value))
-    if (isinf(nearest) and number.is_finite()) or (number and not nearest):
-        raise _Altered("0 or a size from 5e-324 to 1.79e308, which is all that a float holds")
+    if type(value) is float:
+        return value
+    if repr(nearest := float(text := spell(value))) == text:
+        return nearest
+    if isinf(nearest) != (number := _decimal(text)).is_infinite() or (number and not nearest):
+        raise _Altered("0 or a size from 5e-324 to 1.79e308, which is all that a float holds. Make it a TEXT column")
+    if not _keeps(nearest, number):
+        raise _Altered(f"about 15 digits, and would store {nearest!r}. Round it, or make it a NUMERIC or TEXT column")
     return nearest
 
 
+def _single(value: Any) -> float:
+    if not _keeps(nearest := nearest_single(float(number := _decimal(value))), number):
+        raise _Altered(f"about 7 digits, and would store {nearest:.9g}. Round it, or make the column DOUBLE PRECISION")
+    return nearest
+
+
+def _finite(convert: Convert, value: Any) -> Any:
+    if not (number.is_finite() if isinstance(number := convert(value), Decimal) else isfinite(number)):
+        raise _Altered("no NaN or infinity. Make it a TEXT column")
+    return number
+
+
+def _clock_text(value: Any) -> str:
+    if _beyond_microseconds(text := spell(value).strip()):  # Python would drop those digits.
+        raise _Altered("nothing finer than microseconds. Round it, or make it a TEXT column")
+    return text
+
+
 def _moment(value: Any) -> datetime:
-    return value if isinstance(value, datetime) else datetime.fromisoformat(spell(value).strip())
+    if type(value) is datetime:
+        return value
+    return datetime.fromisoformat(_clock_text(value))
 
 
 def _date(value: Any) -> date:
@@ -103,6 +207,27 @@ def _timestamp(value: Any) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None) if (moment := _moment(value)).tzinfo else moment
 
 
+def _zoned_time(value: Any) -> str:
+    return time.fromisoformat(_clock_text(value)).isoformat()
+
+
+def _time(value: Any) -> str:
+    return _timestamp(datetime.combine(date(2000, 1, 1), time.fromisoformat(_clock_text(value)))).time().isoformat()
+
+
+def _or_as_it_is(convert: Convert, is_held: Callable[[str], object], value: Any) -> Any:
+    try:
+        return convert(value)
+    except ValueError:
+        if is_held(value):
+            return value
+        raise
+
+
+def _bytes(value: Any) -> bytes:
+    return value if type(value) is bytes else base64.b64decode(value, validate=True)
+
+
 def _json(value: Any) -> str:
     try:
         if isinstance(value, str):
@@ -113,31 +238,62 @@ def _json(value: Any) -> str:
     return encode_json(value).decode()
 
 
-def _array(value: Any) -> str:
-    if isinstance(value, str) and value.startswith("{"):
-        return value
+def _json_of_floats(value: Any) -> str:
+    """MySQL keeps a number in JSON as an integer of 64 bits, or else as a float."""
+    text = _json(value)
+    json.loads(text, parse_float=_float, parse_int=lambda digits: -(2**63) <= int(digits) < 2**64 or _float(digits))
+    return text
 
-    def literal(item: Any) -> str:
-        if isinstance(item, list):
-            return "{" + ",".join(map(literal, item)) + "}"
-        return "NULL" if item is None else '"' + spell(item).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
-    return literal(decode_json(value) if isinstance(value, str) else value)
+def _array(convert: Convert, kind: str, value: Any) -> str:
+    """As PostgreSQL's literal, from a list, its JSON or such a literal."""
+
+    def element(item: Any) -> str:
+        if isinstance(item, list) and kind != "json":
+            return "{" + ",".join(map(element, item)) + "}"
+        try:
+            item = convert(item)
+        except ValueError as wanted:
+            raise _Altered(f"a list in which each element is {wanted}") from None
+        text = rf"\x{item.hex()}" if type(item) is bytes else str(item)
+        return "NULL" if item is None else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    def respelled(found: re.Match[str]) -> str:
+        return found[0] if found[0].upper() == "NULL" else element(re.sub(r"(?s)\\(.)", r"\1", found[2] or found[1]))
+
+    if isinstance(value, str) and (literal := _array_literal(value)):
+        return value if kind in ("other", "bytes") else (literal[1] or "") + _ARRAY_ELEMENT.sub(respelled, literal[2])
+    if not isinstance(items := decode_json(value) if isinstance(value, str) else value, list):
+        raise ValueError
+    return "{" + ",".join(map(element, items)) + "}"
 
 
 def _sqlite_float(value: Any) -> float:
-    if (number := _decimal(value)).is_nan():
-        raise _Altered("no NaN, as SQLite would store NULL")
-    return _float(number)
+    if (number := _float(value)) != number:
+        raise _Altered("no NaN, as SQLite would store NULL. Make it a TEXT column")
+    return number
 
 
 def _sqlite_decimal(value: Any) -> int | float:
     number = _decimal(value)
     if number.is_finite() and number == int(number) and int(number).bit_length() < 64:
         return int(number)
-    if Decimal(repr(_sqlite_float(number))) != number:
-        raise _Altered("at most 15 digits, as SQLite would round it")
-    return float(number)
+    if not number.is_nan() and Decimal(repr(float(number))) != number:
+        raise _Altered("at most 15 digits, as SQLite would round it. Make it a TEXT column")
+    return _sqlite_float(number)
+
+
+def _sqlite_any(value: Any) -> Any:
+    return _sqlite_float(value) if type(value) is float else value if type(value) in (int, bytes) else spell(value)
+
+
+def _sqlite_number_or_text(value: Any) -> Any:
+    """SQLite makes a number of any text that looks like one."""
+    if type(stored := _sqlite_any(value)) is str and _is_number(stored.strip()) and not stored[-1].isalpha():
+        if type(value) is str and not _is_plain_number(value):
+            raise _Altered("no such text, as SQLite would make a number of it. Make it a TEXT column")
+        return _sqlite_decimal(stored)
+    return stored
 
 
 def _sqlite_json(value: Any) -> str:
@@ -147,32 +303,110 @@ def _sqlite_json(value: Any) -> str:
 
 
 def _sqlite_moment(value: Any) -> Any:
-    _moment(value)
-    return for_sqlite(value)
+    moment = datetime.fromisoformat(text := spell(value).strip())
+    return for_sqlite(moment if text.isdecimal() else value)  # 20240131 would become a number.
+
+
+def _sqlite_time(value: Any) -> str:
+    time.fromisoformat(text := spell(value).strip())
+    return text if ":" in text and _beyond_microseconds(text) else _zoned_time(text)
+
+
+def _check_scale(column: ColumnType, number: Decimal) -> None:
+    if number and number.is_finite() and column.scale is not None:
+        if int(number.as_tuple().exponent) < -column.scale and _last_place(number) < -column.scale:
+            raise _Altered(f"a multiple of {Decimal(1).scaleb(-column.scale):f}. Round it, or widen the column")
+        if column.length is not None and number.adjusted() >= column.length - column.scale:
+            raise _Altered(f"at most {column.length - column.scale} digits before the point")
+
+
+def _check_money(column: ColumnType, text: str) -> None:
+    if _is_number(digits := re.sub(r"[^-.0-9]", "", text)):
+        _check_scale(column, Decimal(digits))
+
+
+def _check_seconds(column: ColumnType, value: datetime | str) -> None:
+    if column.scale == 6 and isinstance(value, datetime):
+        return
+    if (fraction := _fraction(str(value))) and len(fraction[1].rstrip("0")) > (column.scale or 0):
+        raise _Altered(f"at most {column.scale} decimals of a second. Round it, or widen the column")
+
+
+def _check_length(column: ColumnType, text: str) -> None:
+    """The databases refuse a longer text too, unless what they would cut is spaces."""
+    if len(text) > (column.length or 0):
+        raise _Altered(f"at most {column.length} characters")
+
+
+def _check_padding(column: ColumnType, text: str) -> None:
+    _check_length(column, text)
+    if text.endswith(" ") and len(text) != column.length:
+        raise _Altered("no spaces at the end, as it cannot tell them from its padding. Make it a VARCHAR column")
+
+
+def _check_size(column: ColumnType, text: str) -> None:
+    # MySQL knows a text's size in the column's own encoding, and is silent only about spaces.
+    is_silent = column.sql in ("name", '"char"') or text[-1:].isspace()
+    if is_silent and len(text.encode()) > (column.length or 0):
+        raise _Altered(f"at most {column.length} bytes")
+
+
+def _check_exact_size(column: ColumnType, value: bytes) -> None:
+    if len(value) != column.length:
+        raise _Altered(f"exactly {column.length} bytes. Make it a VARBINARY column")
+
+
+def _check_choice(column: ColumnType, text: str) -> None:
+    """MySQL would take 2 for the second choice, and `A` for `a`."""
+    if not column.choices.issuperset(filter(None, text.split(",")) if column.kind == "set" else [text]):
+        raise _Altered(f"only {', '.join(map(repr, sorted(column.choices)))}")
 
 
 _ISO_MOMENT = "a time in ISO 8601, such as 2024-12-31 23:59:00"
+_NUMBER = "a number, such as 1234.5"
 _CONVERTERS: dict[str, tuple[Convert, str]] = {
-    "text": (spell, "text"),
+    **dict.fromkeys(("text", "padded text", "short text", "enum", "set", "money", "interval"), (spell, "text")),
     "other": (spell, "text"),
+    "number or text": (_sqlite_number_or_text, "text"),
     "integer": (_integer, "a whole number"),
-    "float": (_float, "a number, such as 1234.5"),
-    "decimal": (_decimal, "a number, such as 1234.5"),
-    "boolean": (lambda value: _TRUTH[spell(value).strip().lower()], "true or false"),
+    "integer or boolean": (_integer_or_boolean, "true, false or a whole number"),
+    "year": (_year, "a year of four digits"),
+    "single": (_single, _NUMBER),
+    "float": (_float, _NUMBER),
+    "decimal": (_decimal, _NUMBER),
+    "boolean": (_boolean, "true or false"),
     "date": (_date, "a date in ISO 8601, such as 2024-12-31"),
     "timestamp": (_timestamp, _ISO_MOMENT),
     "zoned": (_moment, _ISO_MOMENT),
-    "time": (lambda value: time.fromisoformat(spell(value).strip()).isoformat(), "a time, such as 23:59:00"),
-    "bytes": (lambda value: value if type(value) is bytes else base64.b64decode(value, validate=True), "Base64"),
+    "time": (_time, "a time, such as 23:59:00"),
+    "zoned time": (_zoned_time, "a time, such as 23:59:00+01:00"),
+    "bytes": (_bytes, "Base64"),
+    "padded bytes": (_bytes, "Base64"),
     "json": (_json, "JSON"),
-    "array": (_array, "a list"),
+    "json of floats": (_json_of_floats, "JSON"),
 }
-_SQLITE_CONVERTERS: dict[str, Convert] = {
-    "other": lambda value: value if type(value) in (int, float, bytes) else spell(value),
-    "float": _sqlite_float,
-    "decimal": _sqlite_decimal,
-    "json": _sqlite_json,
-    "date": lambda value: _date(value).isoformat(),
-    "timestamp": _sqlite_moment,
-    "zoned": _sqlite_moment,
+_OF_DIALECT: dict[tuple[str, str], Convert] = {
+    ("sqlite", "other"): _sqlite_any,
+    ("sqlite", "float"): _sqlite_float,
+    ("sqlite", "decimal"): _sqlite_decimal,
+    ("sqlite", "json"): _sqlite_json,
+    ("sqlite", "date"): lambda value: _date(value).isoformat(),
+    ("sqlite", "timestamp"): _sqlite_moment,
+    ("sqlite", "zoned"): _sqlite_moment,
+    ("sqlite", "time"): _sqlite_time,
+    ("mysql", "single"): partial(_finite, _single),
+    ("mysql", "float"): partial(_finite, _float),
+    ("mysql", "decimal"): partial(_finite, _decimal),
+}
+_LIMITS: dict[str, Callable[[ColumnType, Any], None]] = {
+    **dict.fromkeys(("timestamp", "zoned", "time", "zoned time", "interval"), _check_seconds),
+    **dict.fromkeys(("enum", "set"), _check_choice),
+    "decimal": _check_scale,
+    "float": lambda column, number: _check_scale(column, Decimal(repr(number))),
+    "single": lambda column, number: _check_scale(column, Decimal(repr(shortest_single(number)))),
+    "money": _check_money,
+    "text": _check_length,
+    "padded text": _check_padding,
+    "short text": _check_size,
+    "padded bytes": _check_exact_size,
 }

@@ -1,6 +1,8 @@
 """PostgreSQL's COPY: of rows, and of a CSV file as it is, where the server reads it just as flowkit would."""
 
 import codecs
+import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,22 +10,31 @@ from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 
-from flowkit.processors.sql.kinds import DATE, TIME, ZONE
+from flowkit.processors.sql.column_types import ColumnType, quoted, quoted_name
+from flowkit.processors.sql.converting import converter
+from flowkit.processors.sql.kinds import DATE, ZONE
 from flowkit.records import Layout
 from flowkit.records.csv_layout import DELIMITERS
 
 _BLOCK = 128 * 1024
 _LONGEST_ROW = 8 * _BLOCK
-_EXACT = {
-    "date": DATE,
-    "timestamp": f"{DATE}(?:[T ]{TIME})?",
-    "zoned": f"{DATE}(?:[T ]{TIME}{ZONE}?)?",
-    "time": f"{TIME}{ZONE}?",
-}
+_SURE_DIGITS = {"single": 6, "float": 15}
+# COPY is refused by views and under row-level security, and passes over rules.
+_TAKES_COPY = """
+SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(oid)
+FROM pg_class WHERE oid = to_regclass(:table)
+"""
 
 
 class NotPlain(Exception):
     """The file has something that only the record reader understands."""
+
+
+def takes_copy(database: sa.Connection, table: sa.Table) -> bool:
+    """Whether COPY does to this table what INSERT does."""
+    return database.dialect.driver == "psycopg" and bool(
+        database.scalar(sa.text(_TAKES_COPY), {"table": quoted_name(table)})
+    )
 
 
 def copy_rows(database: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -32,26 +43,31 @@ def copy_rows(database: sa.Connection, table: sa.Table, columns: Sequence[str], 
             copy.write_row(row)
 
 
-def can_copy(layout: Layout, kinds: Sequence[str]) -> bool:
+def can_copy(layout: Layout, types: Sequence[ColumnType]) -> bool:
     return (
         codecs.lookup(layout.encoding).name == "utf-8"
         and layout.delimiter in DELIMITERS
         and layout.quote == '"'
         and not (layout.spaced or layout.unnamed)
-        and {"bytes", "array"}.isdisjoint(kinds)
+        and not any(each.is_array or each.kind == "bytes" or is_cut_interval(each) for each in types)
     )
+
+
+def is_cut_interval(column: ColumnType) -> bool:
+    """Such as INTERVAL DAY, which drops the hours."""
+    return column.kind == "interval" and column.sql != "interval"
 
 
 def copy_file(
     database: sa.Connection,
     table: sa.Table,
     columns: Sequence[str],
-    kinds: Sequence[str],
+    types: Sequence[ColumnType],
     stream: BinaryIO,
     layout: Layout,
 ) -> int:
     """Send the file while checking that it is plain, which runs beside the server's own work. Gives the row count."""
-    plain_rows = _plain_rows(layout.delimiter, kinds).match
+    plain_rows = _PlainRows(layout.delimiter, types)
     stream.seek(0)
     if stream.read(3) != codecs.BOM_UTF8:
         stream.seek(0)
@@ -66,7 +82,7 @@ def copy_file(
             # The last row may lack its line break.
             while block := stream.read(_BLOCK) or (rest and line[len(line.rstrip(b"\r\n")) :]):
                 block = rest + block
-                end = match.end() if (match := plain_rows(block)) else 0
+                end = plain_rows.end(block)
                 if not end and (len(block) > _LONGEST_ROW or len(block) <= len(rest) + 2):
                     raise NotPlain
                 copy.write(block[:end])
@@ -76,24 +92,73 @@ def copy_file(
         return int(cursor.rowcount)
 
 
-def _plain_rows(delimiter: str, kinds: Sequence[str]) -> re.Pattern[bytes]:
-    """Whole rows, none of them blank, with no guarded formula and no date that the server would have to guess at."""
-    between = re.escape(delimiter)
+class _PlainRows:
+    """Finds whole rows that the server reads as flowkit would, and stores as they are.
+
+    None is blank, or has a guarded formula or a date that the server would have to guess at. A pattern vouches for
+    nearly all rows. Where it cannot, as for a float of 17 digits, the cells in doubt are converted to find out.
+    """
+
+    def __init__(self, delimiter: str, types: Sequence[ColumnType]) -> None:
+        self._delimiter, between = delimiter, re.escape(delimiter)
+        readable, sure = zip(*(_cell_patterns(each, between) for each in types), strict=True)
+        self._readable, self._sure = (
+            re.compile(rf"(?:(?![{between} \t]*+[\r\n]|\\){between.join(cells)}\r?\n)*+".encode())
+            for cells in (readable, sure)
+        )
+        self._doubtful = {
+            at: converter(each, "postgresql") for at, each in enumerate(types) if sure[at] != readable[at]
+        }
+
+    def end(self, block: bytes) -> int:
+        start = match.end() if (match := self._sure.match(block)) else 0
+        end = match.end() if self._doubtful and (match := self._readable.match(block, start)) else start
+        if end > start:
+            try:
+                rows = csv.reader(io.StringIO(block[start:end].decode(), newline=""), delimiter=self._delimiter)
+                columns = list(zip(*rows, strict=True))
+                for at, convert in self._doubtful.items():
+                    list(map(convert, set(columns[at])))
+            except (ValueError, csv.Error):
+                raise NotPlain from None
+        return end
+
+
+def _cell_patterns(column: ColumnType, between: str) -> tuple[str, str]:
+    """The cells that the server reads as flowkit would, and those of them that it is sure to store unchanged."""
+    kind, scale = column.kind, column.scale
     bare = rf'[^{between}"\r\n]*+'
-    cells = {kind: f'(?:{exact}|"{exact}"|)' for kind, exact in _EXACT.items()}
     text = rf"""(?:(?!["']){bare}|(?!"?'++\s*+[-=+@])(?:(?:"[^"]*+")++|{bare}))"""
     number = r'(?:[-+.0-9eE]*+|"[-+.0-9eE]++")'
-    cells |= dict.fromkeys(("integer", "float", "decimal"), number)
-    row = between.join(cells.get(kind, text) for kind in kinds)
-    return re.compile(rf"(?:(?![{between} \t]*+[\r\n]|\\){row}\r?\n)*+".encode())
+    fraction = rf"(?:\.[0-9]{{1,{scale}}}+0*+)?+" if scale and scale > 0 else r"(?:\.0++)?+"
+    clock = rf"(?:[01][0-9]|2[0-3]):[0-9][0-9](?::[0-5][0-9]{fraction})?"
+    moments = {
+        "date": DATE,
+        "timestamp": f"{DATE}(?:[T ]{clock})?",
+        "zoned": f"{DATE}(?:[T ]{clock}{ZONE}?)?",
+        "time": clock,
+        "zoned time": f"{clock}{ZONE}?",
+    }
+
+    def cell(content: str) -> str:
+        return f'(?:{content}|"{content}"|)'
+
+    if kind in moments:
+        return cell(moments[kind]), cell(moments[kind])
+    if kind in _SURE_DIGITS:
+        most = _SURE_DIGITS[kind]
+        return number, cell(rf"-?+(?:[0-9]{{1,{most}}}+|(?=[0-9]*+\.)[0-9.]{{1,{most + 1}}}+)")
+    if kind == "decimal" and scale is not None:
+        return number, cell(rf"-?+[0-9]++{fraction}" if scale >= 0 else "0")
+    if kind in ("integer", "decimal"):
+        return number, number
+    if kind in ("text", "padded text") and column.length:
+        return text, rf'{text}(?<! )(?<! ")'
+    return text, "" if kind in ("short text", "money", "interval") else text
 
 
 def _statement(table: sa.Table, columns: Sequence[str]) -> str:
-    # SQLAlchemy's quoting doubles a percent sign, which COPY would not undo.
-    def quoted(names: Iterable[str | None]) -> Iterator[str]:
-        return ('"' + name.replace('"', '""') + '"' for name in names if name)
-
-    return f"COPY {'.'.join(quoted([table.schema, table.name]))} ({', '.join(quoted(columns))}) FROM STDIN"
+    return f"COPY {quoted_name(table)} ({', '.join(map(quoted, columns))}) FROM STDIN"
 
 
 @contextmanager

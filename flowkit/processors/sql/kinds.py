@@ -36,11 +36,11 @@ _MOMENTS = ("date", "timestamp", "zoned")
 _EXACT_DIGITS = 15
 """What a double, and so any fraction in SQLite, is sure to keep."""
 _NOT_FINITE = frozenset({"NaN", "Infinity", "-Infinity", "nan", "inf", "-inf"})
-_SQL_TYPES: dict[str, sa.types.TypeEngine[Any]] = {
+SQL_TYPES: dict[str, sa.types.TypeEngine[Any]] = {
     "boolean": sa.Boolean(),
     "integer": sa.BigInteger(),
     "float": sa.Double(),
-    # MySQL's NUMERIC, among others, has no fraction unless told.
+    # Most databases' NUMERIC has no fraction unless told.
     "decimal": sa.Numeric(38, 18).with_variant(sa.Numeric(), "postgresql", "sqlite"),
     "long decimal": sa.Text().with_variant(sa.Numeric(), "postgresql"),
     "zoned": sa.DateTime(timezone=True),
@@ -110,7 +110,7 @@ def widest(kinds: set[str]) -> str:
     return next(iter(kinds)) if len(kinds) == 1 else "text"
 
 
-def new_type(found: set[str], declared: object, dialect: str) -> sa.types.TypeEngine[Any]:
+def new_kind(found: set[str], declared: object, dialect: str) -> str:
     """`declared` is the kind that the column had in the database it came from, if it did."""
     # "NaN" is a number only where it was one before, and SQLite has no such number.
     not_finite = str(declared) if declared in _NUMBERS and dialect == "postgresql" else "text"
@@ -120,20 +120,20 @@ def new_type(found: set[str], declared: object, dialect: str) -> sa.types.TypeEn
         kind = "float" if declared == "float" else widest({kind, str(declared)})
     elif (
         isinstance(declared, str)
-        and declared in _SQL_TYPES
+        and declared in SQL_TYPES
         and (not found or declared in ("text", "bytes", "json", "time"))
     ):
         kind = declared if not found or kind == "text" or declared == "text" else kind
     elif kind == "float" and dialect == "postgresql":
         kind = "decimal"  # Prices that happen not to end in a zero are still to be summed exactly.
-    return _SQL_TYPES[kind]
+    return kind
 
 
 def kind_of_column(declared: sa.types.TypeEngine[Any]) -> str:
     if isinstance(declared, sa.DateTime):
         return "zoned" if declared.timezone else "timestamp"
-    if isinstance(declared, sa.ARRAY | sa.JSON | sa.String):
-        return "array" if isinstance(declared, sa.ARRAY) else "json" if isinstance(declared, sa.JSON) else "text"
+    if isinstance(declared, sa.JSON | sa.String):
+        return "json" if isinstance(declared, sa.JSON) else "text"
     try:
         return _OF_PYTHON.get(declared.python_type, "other")
     except NotImplementedError:

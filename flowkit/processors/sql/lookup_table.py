@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import product
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -40,16 +41,24 @@ class LookupTable(Lookup):
             try:
                 table = Described(database, self.table)
                 names = {table.column(name): name for name in needed}
+                converters = [key_converter(table.types[table.column(name)], database.dialect.name) for name in key]
             except Reject as error:
                 raise Unavailable(f"The lookup cannot be used: {error}") from None
-        return _TableRows(self._database, context, table, key, names)
+        return _TableRows(self._database, context, table, key, converters, names)
 
 
 class _TableRows:
     def __init__(
-        self, database: Database, context: Context, table: Described, key: Sequence[str], names: Mapping[str, str]
+        self,
+        database: Database,
+        context: Context,
+        table: Described,
+        key: Sequence[str],
+        converters: Sequence[Callable[[str], list[Any]]],
+        names: Mapping[str, str],
     ) -> None:
         self._database, self._context, self._table, self._key = database, context, table, key
+        self._converters = converters
         self._fields = [names.get(column, column) for column in table.columns]
 
     def find(self, keys: Collection[Key]) -> Mapping[Key, Sequence[Record]]:
@@ -58,7 +67,7 @@ class _TableRows:
         order = [table.plain[name] for name in table.primary_key]
         found: dict[Key, list[Record]] = {}
         with self._database.transaction(self._context, writes=False) as database:
-            wanted = self._typed(keys, columns, database.dialect.name)
+            wanted = self._typed(keys)
             for start in range(0, len(wanted), _KEYS_AT_ONCE):
                 test = sa.tuple_(*map(table.plain.__getitem__, columns)).in_(wanted[start : start + _KEYS_AT_ONCE])
                 query = table.table.select().where(test).order_by(*order).execution_options(stream_results=True)
@@ -71,11 +80,10 @@ class _TableRows:
                                 its_rows[1:] = [record]
         return found
 
-    def _typed(self, keys: Collection[Key], columns: Sequence[str], dialect: str) -> list[sa.Tuple]:
+    def _typed(self, keys: Collection[Key]) -> list[sa.Tuple]:
         """The keys as values of their columns. One that is no such value is left out, as it can match nothing."""
-        converters = [key_converter(self._table.columns[name]["type"], dialect) for name in columns]
         return [
             sa.tuple_(*map(bound, values))
             for key in keys
-            for values in product(*(convert(text) for convert, text in zip(converters, key, strict=True)))
+            for values in product(*(convert(text) for convert, text in zip(self._converters, key, strict=True)))
         ]

@@ -2,19 +2,29 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
 from flowkit import Reject
+from flowkit.connections import mysql
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.sql import kinds
 from flowkit.processors.sql.base import folded, split_name
-from flowkit.records import Reader
+from flowkit.records import Reader, spell
 
 _LONGEST_NAME = 63
+_MYSQL_KEY_BYTES = 3072
+_MYSQL_TYPES = {
+    "text": "LONGTEXT",
+    "bytes": "LONGBLOB",
+    "zoned": "DATETIME(6)",
+    "timestamp": "DATETIME(6)",
+    "time": "TIME(6)",
+}
 
 
 class _Declared(sa.types.UserDefinedType[Any]):
@@ -43,9 +53,16 @@ def create_table(
     except (ValueError, TypeError):
         declared = {}
     found = defaultdict[str, set[str]](set)
+    is_mysql, digits = database.dialect.name in mysql.DIALECTS, defaultdict[str, _Digits](_Digits)
+
+    def note(name: str, values: list[Any], cells: bool) -> None:
+        found[name] |= kinds.kinds_spelled(values, cells=cells)
+        if is_mysql and found[name] <= {"integer", "long integer", "float", "decimal", "long decimal"}:
+            digits[name].add(values)
+
     for chunk in source:
         for name in dict.fromkeys(chain.from_iterable(chunk.records)):
-            found[name] |= kinds.kinds_spelled((record.get(name) for record in chunk.records), cells=cells)
+            note(name, [record.get(name) for record in chunk.records], cells)
     if not (names := list(found or source.columns or declared)):
         return False
 
@@ -56,8 +73,8 @@ def create_table(
         return name if name in names else alike[0]
 
     for name, text in partition.items():
-        found[field(name)] |= kinds.kinds_spelled([text], cells=True)
-    chosen = {field(name): _Declared(sql) for name, sql in types.items()}
+        note(field(name), [text], True)
+    chosen: dict[str, sa.types.TypeEngine[Any]] = {field(name): _Declared(sql) for name, sql in types.items()}
     schema, table_name = split_name(qualified)
     for name in (table_name, *names):
         if not (name.isprintable() and 0 < len(name.encode()) <= _LONGEST_NAME):
@@ -65,15 +82,63 @@ def create_table(
     if missing := [name for name in key if folded(name) not in map(folded, names)]:
         raise Reject(f"The records have no field {missing[0]!r} for the key.{did_you_mean(missing[0], names)}")
     primary = set(map(field, key))
+    held = {name: kinds.new_kind(found[name], declared.get(name), database.dialect.name) for name in names}
+    options: dict[str, Any] = {}
+    if is_mysql:
+        chosen = _mysql_types(held, digits, primary) | chosen
+        # The usual collations take "a", "A", "á" and "a " for one key.
+        exact = "utf8mb4_nopad_bin" if getattr(database.dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
+        settings = {"engine": "InnoDB", "charset": "utf8mb4", "collate": exact}
+        options = {f"{database.dialect.name}_{name}": value for name, value in settings.items()}
     columns = [
         sa.Column(
             name,
-            chosen.get(name) or kinds.new_type(found[name], declared.get(name), database.dialect.name),
+            chosen.get(name) or kinds.SQL_TYPES[held[name]],
             primary_key=name in primary,
             autoincrement=False,
             quote=True,
         )
         for name in names
     ]
-    sa.Table(table_name, sa.MetaData(), *columns, schema=schema, quote=True).create(database)
+    sa.Table(table_name, sa.MetaData(), *columns, schema=schema, quote=True, **options).create(database)
     return True
+
+
+class _Digits:
+    """The most that a column's numbers have on each side of the point."""
+
+    def __init__(self) -> None:
+        self.before, self.after, self.are_finite = 0, 0, True
+
+    def add(self, values: Iterable[Any]) -> None:
+        for number in map(Decimal, filter(None, map(spell, values))):
+            if number.is_finite():
+                self.before = max(self.before, number.adjusted() + 1)
+                self.after = max(self.after, -int(number.as_tuple().exponent))
+            else:
+                self.are_finite = False
+
+    def decimal_type(self) -> str | None:
+        """With room to spare for later files."""
+        sizes = ((38, 18), (65, 30), (65, self.after))
+        fitting = (size for size in sizes if self.before <= size[0] - size[1] and self.after <= size[1] <= 30)
+        return next((f"DECIMAL({precision}, {scale})" for precision, scale in fitting), None)
+
+
+def _mysql_types(
+    held: Mapping[str, str], digits: Mapping[str, _Digits], key: set[str]
+) -> dict[str, sa.types.TypeEngine[Any]]:
+    """For the kinds whose usual type would lose something on MySQL, or cannot be in a key."""
+    types = {}
+    for name, kind in held.items():
+        if not digits[name].are_finite or (kind == "json" and name in key):
+            types[name] = "LONGTEXT"
+        elif kind in ("decimal", "long decimal"):
+            types[name] = digits[name].decimal_type() or "LONGTEXT"
+        elif kind in _MYSQL_TYPES:
+            types[name] = _MYSQL_TYPES[kind]
+    long = [name for name in key if types.get(name) in ("LONGTEXT", "LONGBLOB")]
+    for name in long:
+        share = (_MYSQL_KEY_BYTES - 32 * (len(key) - len(long))) // len(long)
+        types[name] = f"VARCHAR({share // 4})" if types[name] == "LONGTEXT" else f"VARBINARY({share})"
+    return {name: _Declared(sql) for name, sql in types.items()}

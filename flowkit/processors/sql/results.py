@@ -33,9 +33,10 @@ class Results:
             kinds |= kinds_in(values)
             if "decimal" in kinds or "float" in kinds:
                 has_lost_number |= any(map(self._would_be_null, values))
+            elif "json" in kinds:
+                has_lost_number |= any(map(_has_no_json, values))
         if has_lost_number:
-            # As text, which is how PostgreSQL writes them in JSON.
-            rows = [[str(Decimal(value)) if self._would_be_null(value) else value for value in row] for row in rows]
+            rows = [list(map(self._kept, row)) for row in rows]
         start = 0
         while start < len(rows):
             if self._writer.count == self._max_rows:
@@ -80,6 +81,9 @@ class Results:
     def __exit__(self, *exception: Any) -> None:
         self._open.__exit__(*exception)
 
+    def _kept(self, value: Any) -> Any:
+        return _as_text(value) if self._would_be_null(value) or (type(value) is list and _has_no_json(value)) else value
+
     def _would_be_null(self, value: object) -> bool:
         """JSON has no NaN or infinity, and nor have Parquet's decimals."""
         if type(value) is float:
@@ -98,3 +102,17 @@ class Results:
     def _end(self) -> None:
         self._open.close()
         self._files.append((self._flowfile, self._writer.count, self._writer.is_guarded))
+
+
+def _has_no_json(value: Any) -> bool:
+    """Whether it is NaN or infinite, or is an array with such a number."""
+    if type(value) is list:
+        return any(map(_has_no_json, value))
+    return not isfinite(value) if type(value) is float else type(value) is Decimal and not value.is_finite()
+
+
+def _as_text(value: Any) -> Any:
+    """Such numbers as PostgreSQL writes them in JSON."""
+    if type(value) is list:
+        return list(map(_as_text, value))
+    return str(Decimal(value)) if _has_no_json(value) else value

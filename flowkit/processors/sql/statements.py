@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, TypeAlias
 
 from pydantic import Field, InstanceOf, StrictBool, StrictBytes, StrictFloat, StrictInt
@@ -20,6 +20,9 @@ from flowkit.records import JSONLines, WriterProperty
 
 Constant: TypeAlias = StrictBool | StrictInt | StrictFloat | StrictBytes | InstanceOf[Decimal] | InstanceOf[date] | None
 _MOST_AT_ONCE = 1000
+_READINGS = ("standard", "mysql")
+"""A flow is checked without its database, so SQL passes if it is right by either one's rules for quotes."""
+_statement = lru_cache(256)(Statement)
 _has_template = re.compile(r"\{\{\s*[A-Za-z_][\w.]*\s*(\}\}(?!\})|[|\[(])|\{%|\$\{").search
 
 
@@ -31,7 +34,7 @@ class _Statements(SQLProcessor):
     )
 
     def _mistakes(self, texts: Sequence[str]) -> Iterator[str]:
-        statements = list(map(Statement, texts))
+        statements = [Statement(text, dialect) for text in texts for dialect in _READINGS]
         if any(map(_has_template, texts)):
             yield (
                 "has a template in its SQL, which is fixed text. Write :name there, "
@@ -77,15 +80,11 @@ class ExecuteSQL(_Statements):
 
     def check(self) -> Iterator[str]:
         yield from self._mistakes([self.sql])
-        if not Statement(self.sql).is_single:
+        if not any(Statement(self.sql, dialect).is_single for dialect in _READINGS):
             yield "has several statements. Keep the query, and move the others to a PutSQL."
 
-    def on_start(self, context: Context) -> None:
-        super().on_start(context)
-        self._statement = Statement(self.sql)
-
     def on_trigger(self, session: Session, context: Context) -> None:
-        parent, statement = session.get(), self._statement
+        parent, statement = session.get(), _statement(self.sql, self._database.engine(context).name)
         values = self._values(statement, parent)
         with self._database.transaction(context, writes=not statement.only_reads) as database:
             result = statement.execute(database, values, stream=True)
@@ -128,18 +127,19 @@ class PutSQL(_Statements):
     def check(self) -> Iterator[str]:
         return self._mistakes(self._texts)
 
-    def on_start(self, context: Context) -> None:
-        super().on_start(context)
-        self._statements = list(map(Statement, self._texts))
-
     def on_trigger(self, session: Session, context: Context) -> None:
-        together(session.get(_MOST_AT_ONCE), partial(self._put, session, context), session.fail)
+        statements = [_statement(text, self._database.engine(context).name) for text in self._texts]
+        # What was committed midway would run again when another FlowFile of its group failed.
+        at_once = 1 if any(each.may_commit for each in statements) else _MOST_AT_ONCE
+        together(session.get(at_once), partial(self._put, session, context, statements), session.fail)
 
-    def _put(self, session: Session, context: Context, flowfiles: Sequence[FlowFile]) -> None:
+    def _put(
+        self, session: Session, context: Context, statements: Sequence[Statement], flowfiles: Sequence[FlowFile]
+    ) -> None:
         counts = dict.fromkeys(range(len(flowfiles)), 0)
         with self._database.transaction(context) as database:
             for index, flowfile in enumerate(flowfiles):
-                for statement in self._statements:
+                for statement in statements:
                     with statement.execute(database, self._values(statement, flowfile)) as result:
                         counts[index] += max(0, result.rowcount)
         done = [session.put_attributes(flowfiles[at], {"sql.update.count": str(count)}) for at, count in counts.items()]

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
@@ -10,9 +11,10 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from flowkit import Reject
+from flowkit.connections import mysql
 from flowkit.connections.sql import BadData, StatementError, translated
 from flowkit.model.errors import did_you_mean
-from flowkit.processors.sql import copying, kinds
+from flowkit.processors.sql import copying, mysql_writing
 from flowkit.processors.sql.base import Described, bound
 from flowkit.processors.sql.converting import converter
 from flowkit.records import CSV, Reader, Record, spell
@@ -32,7 +34,6 @@ class Target(Described):
         self, database: sa.Connection, name: str, *, mode: Mode, key: Sequence[str], ignore_extra: bool
     ) -> None:
         super().__init__(database, name)
-        self._database = database
         self._dialect = database.dialect.name
         self._ignore_extra = ignore_extra
         self._mode = mode
@@ -40,9 +41,13 @@ class Target(Described):
         """The columns that rows are matched by. An insert has none."""
         if mode != "insert" and not self.key:
             raise Reject(f"Table {name!r} has no primary key. Name its unique columns, as in key='id'.")
-        self._copies = database.dialect.driver == "psycopg" and mode == "insert"
-        self._kinds = {name: kinds.kind_of_column(column["type"]) for name, column in self.columns.items()}
-        self._convert = {name: converter(kind, self._dialect) for name, kind in self._kinds.items()}
+        self._is_mysql = self._dialect in mysql.DIALECTS
+        if self._is_mysql:
+            self._longest_statement = mysql_writing.prepare(database, self.table)
+            if mode == "upsert" and not self._key_is_unique:
+                raise Reject(f"Table {name!r} has no unique index on the key ({', '.join(self.key)}). Add one.")
+        self._copies = mode == "insert" and copying.takes_copy(database, self.table)
+        self._convert = {name: converter(column, self._dialect) for name, column in self.types.items()}
 
     def partition(self, texts: Mapping[str, str]) -> dict[str, Any]:
         try:
@@ -74,14 +79,14 @@ class Target(Described):
 
     def write(self, rows: Sequence[Row]) -> None:
         for columns, group in groupby(rows, itemgetter(1)):
-            values = map(itemgetter(2), group)
+            values = list(map(itemgetter(2), group))
+            self._check(columns, values)
             if self._copies:
                 copying.copy_rows(self._database, self.table, columns, values)
             elif self._mode in ("update", "delete"):
-                self._change(columns, list(values))
+                self._change(columns, values)
             else:
-                keys = [self.plain[name].key for name in columns]
-                self._database.execute(self._insert(columns), [dict(zip(keys, each, strict=True)) for each in values])
+                self._insert(columns, values)
 
     def sift(self, rows: Sequence[Row]) -> Iterator[tuple[int, str]]:
         """Write those that the database takes, and give the index of each that it refuses, with its reason."""
@@ -103,12 +108,12 @@ class Target(Described):
         with source.flowfile.open() as stream:
             layout = format.layout(stream)
             columns = [column for name in layout.names if (column := self.find(name))]
-            its_kinds = [self._kinds[name] for name in columns]
-            if not 0 < len(set(columns)) == len(layout.names) or not copying.can_copy(layout, its_kinds):
+            types = [self.types[name] for name in columns]
+            if not 0 < len(set(columns)) == len(layout.names) or not copying.can_copy(layout, types):
                 return None
             try:
                 with self._savepoint():
-                    return copying.copy_file(self._database, self.table, columns, its_kinds, stream, layout)
+                    return copying.copy_file(self._database, self.table, columns, types, stream, layout)
             except (copying.NotPlain, BadData, StatementError):
                 return None
 
@@ -166,6 +171,28 @@ class Target(Described):
         except ValueError as wanted:
             raise ValueError(f"Column {column!r} cannot take {spell(value)[:80]!r}: it takes {wanted}.") from None
 
+    @cached_property
+    def _key_is_unique(self) -> bool:
+        covers = set(self.key).issuperset
+        if self.primary_key and covers(self.primary_key):
+            return True
+        constraints = self.inspector.get_unique_constraints(self.name, self.schema)
+        return any(each["column_names"] and covers(each["column_names"]) for each in constraints)
+
+    def _check(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        """For the limits that only the server knows."""
+        if self._is_mysql:
+            mysql_writing.check_sizes(self._database, rows, self._longest_statement)
+        for at, name in enumerate(columns):
+            if copying.is_cut_interval(column := self.types[name]):
+                shape = "[]" * column.is_array
+                query = sa.text(
+                    "SELECT given FROM unnest(CAST(:given AS text[])) given "
+                    f"WHERE CAST(given AS {column.sql}{shape}) != CAST(given AS interval{shape})"
+                )
+                if cut := self._database.scalar(query, {"given": [row[at] for row in rows]}):
+                    raise BadData(f"Column {name!r} cannot take {cut[:80]!r}: it is an {column.sql}.")
+
     def _change(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """Update or delete by key."""
         slots = {name: sa.bindparam(f"v{at}", type_=sa.types.NullType()) for at, name in enumerate(columns)}
@@ -178,22 +205,28 @@ class Target(Described):
         first = self.plain[self.key[0]]
         update = self.table.update().where(*matches).values(changes or {first: first})
         # Where a key may match several rows, a total could hide one that matched none.
-        is_unique = bool(self.primary_key) and set(self.key).issuperset(self.primary_key)
-        for batch in [parameters] if is_unique else [[each] for each in parameters]:
+        for batch in [parameters] if self._key_is_unique else [[each] for each in parameters]:
             if self._database.execute(update, batch).rowcount < len(batch):
                 key = " and ".join(f"{name} = {spell(batch[0][slots[name].key])[:80]}" for name in self.key)
                 raise BadData(f"No row has {key if len(batch) == 1 else 'the key of one of the records'}.")
 
-    def _insert(self, columns: Sequence[str]) -> Any:
-        if not self.key:
-            return self.table.insert()
-        if self._dialect not in ("postgresql", "sqlite", "mysql", "mariadb"):
+    def _insert(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        slots = [self.plain[name].key for name in columns]
+        parameters = [dict(zip(slots, row, strict=True)) for row in rows]
+        key = [self.plain[name] for name in self.key]
+        changed = [self.plain[name] for name in columns if name not in self.key]
+        if self._mode == "insert":
+            self._database.execute(self.table.insert(), parameters)
+        elif self._is_mysql:
+            upsert = mysql_writing.upsert(self.table, key, changed)
+            # When they join rows into one statement, the drivers leave a percent sign doubled in its tail.
+            are_joinable = not any("%" in name for name in (self.table.fullname, *columns))
+            with mysql_writing.naming_clashes(self._database):
+                for batch in [parameters] if are_joinable else [[each] for each in parameters]:
+                    self._database.execute(upsert, batch)
+        elif self._dialect in ("postgresql", "sqlite"):
+            insert = importlib.import_module(f"sqlalchemy.dialects.{self._dialect}").insert(self.table)
+            changes = {column.key: insert.excluded[column.key] for column in changed or key}
+            self._database.execute(insert.on_conflict_do_update(index_elements=key, set_=changes), parameters)
+        else:
             raise Reject(f"mode='upsert' does not work on {self._dialect}. Load another table, and MERGE with PutSQL.")
-        family = "mysql" if self._dialect == "mariadb" else self._dialect
-        insert = importlib.import_module(f"sqlalchemy.dialects.{family}").insert(self.table)
-        changed = [self.plain[name].key for name in [name for name in columns if name not in self.key] or self.key]
-        if family == "mysql":
-            return insert.on_duplicate_key_update({key: insert.inserted[key] for key in changed})
-        return insert.on_conflict_do_update(
-            index_elements=[self.plain[name] for name in self.key], set_={key: insert.excluded[key] for key in changed}
-        )

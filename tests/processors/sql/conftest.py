@@ -29,3 +29,10 @@ def pg(postgresql):
     database = Database(postgresql.new_database())
     yield database
     database.engine.dispose()
+
+
+@pytest.fixture(params=[pytest.param(driver, marks=pytest.mark.servers) for driver in ("pymysql", "mysqldb")])
+def my(request, mariadb):
+    database = Database(mariadb.new_database(request.param))
+    yield database
+    database.engine.dispose()
