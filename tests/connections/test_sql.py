@@ -26,7 +26,7 @@ def test_sqlite_needs_no_set_up_and_takes_airflows_form():
 @pytest.mark.parametrize(("sql", "kind"), [("INSERT INTO t VALUES (NULL)", BadData), ("SELEC 1", StatementError)])
 def test_an_error_says_whose_fault_it_is_and_undoes_even_ddl(database_url, sql, kind):
     engine = engine_for(Connection(uri=database_url))
-    for _ in range(2):
+    for _ in range(1 if engine.name == "mysql" else 2):  # MySQL commits DDL by itself.
         with pytest.raises(kind, match=r"(?i)null|syntax"), transaction(engine) as database:
             database.exec_driver_sql("CREATE TABLE t (a INT NOT NULL)")
             database.exec_driver_sql(sql)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from flowkit import Context, Reject, Unavailable
 from flowkit.connections.services import ServiceName
+from flowkit.connections.sql import BadData, translated
 from flowkit.connections.sql_statements import pages
 from flowkit.processors.lookups import Key, Lookup, Rows, key_of
 from flowkit.processors.sql.base import Database, Described, bound
@@ -62,23 +63,34 @@ class _TableRows:
         self._fields = [names.get(column, column) for column in table.columns]
 
     def find(self, keys: Collection[Key]) -> Mapping[Key, Sequence[Record]]:
-        table = self._table
-        columns = list(map(table.column, self._key))
-        order = [table.plain[name] for name in table.primary_key]
         found: dict[Key, list[Record]] = {}
         with self._database.transaction(self._context, writes=False) as database:
             wanted = self._typed(keys)
             for start in range(0, len(wanted), _KEYS_AT_ONCE):
-                test = sa.tuple_(*map(table.plain.__getitem__, columns)).in_(wanted[start : start + _KEYS_AT_ONCE])
-                query = table.table.select().where(test).order_by(*order).execution_options(stream_results=True)
-                with pages(database.execute(query)) as rows:
-                    for record in (dict(zip(self._fields, row, strict=True)) for page in rows for row in page):
-                        # The database finds more than was asked for: to it, "007" is 7.
-                        if (key := key_of(record, self._key)) and key in keys:
-                            its_rows = found.setdefault(key, [record])
-                            if len(its_rows) > 1 or record != its_rows[0]:
-                                its_rows[1:] = [record]
+                for record in self._records(database, wanted[start : start + _KEYS_AT_ONCE]):
+                    # The database finds more than was asked for: to it, "007" is 7.
+                    if (key := key_of(record, self._key)) and key in keys:
+                        its_rows = found.setdefault(key, [record])
+                        if len(its_rows) > 1 or record != its_rows[0]:
+                            its_rows[1:] = [record]
         return found
+
+    def _records(self, database: sa.Connection, wanted: Sequence[sa.Tuple]) -> Iterator[Record]:
+        table = self._table
+        test = sa.tuple_(*(table.plain[table.column(name)] for name in self._key)).in_(wanted)
+        query = table.table.select().where(test).order_by(*map(table.plain.__getitem__, table.primary_key))
+        try:
+            with translated(database.engine):
+                result = database.execute(query.execution_options(stream_results=True))
+        except BadData as error:
+            # MySQL will not compare a column with a character that its encoding lacks. Such a key matches nothing.
+            if "mix of collations" not in str(error) and "Conversion from collation" not in str(error):
+                raise
+            for half in (wanted[: len(wanted) // 2], wanted[len(wanted) // 2 :]) if len(wanted) > 1 else ():
+                yield from self._records(database, half)
+            return
+        with pages(result) as rows:
+            yield from (dict(zip(self._fields, row, strict=True)) for page in rows for row in page)
 
     def _typed(self, keys: Collection[Key]) -> list[sa.Tuple]:
         """The keys as values of their columns. One that is no such value is left out, as it can match nothing."""

@@ -54,7 +54,8 @@ def upsert(table: sa.Table, key: Sequence[sa.Column[Any]], changed: Sequence[sa.
     from sqlalchemy.dialects.mysql import insert
 
     statement = insert(table)
-    new = statement.inserted
+    # SQLAlchemy's own reference to the new value doubles a percent sign twice.
+    new = {each.key: sa.func.VALUES(each) if "%" in each.name else statement.inserted[each.key] for each in table.c}
     is_another = sa.or_(*(column.is_distinct_from(new[column.key]) for column in key))
     guard = sa.literal_column(_LARGEST_INTEGER).op("+")(sa.Grouping(is_another))
     changes: dict[str, Any] = {column.key: new[column.key] for column in changed}

@@ -38,8 +38,10 @@ def test_a_sql_file_runs_and_conf_stays_text(hook, run, tmp_path):
 
 
 def test_statements_commit_together_or_not_at_all(hook):
+    # MySQL commits DDL by itself.
+    change = "INSERT INTO notes VALUES (1, '')" if hook.dialect == "mysql" else "DROP TABLE notes"
     with pytest.raises(Exception, match="absent"):
-        hook.run(["DROP TABLE notes", "SELECT * FROM absent"])
+        hook.run([change, "SELECT * FROM absent"])
     assert hook.get_first("SELECT * FROM notes") is None
 
 

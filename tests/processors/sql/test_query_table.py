@@ -71,7 +71,7 @@ def test_the_position_survives_a_restart(db, tmp_path):
 
 
 def test_a_key_that_need_not_grow_asks_for_a_cursor(db):
-    db("CREATE TABLE t (id TEXT PRIMARY KEY)")
+    db("CREATE TABLE t (id VARCHAR(9) PRIMARY KEY)")
     with pytest.raises(StepFailed, match="cursor="):
         run(QueryDatabaseTable("t", connection=db.url), connections="real")
 
