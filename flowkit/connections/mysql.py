@@ -25,7 +25,7 @@ _BAD_DATA = {
     *(1216, 1217, 1451, 1452, 1557, 1761, 1762),  # Foreign keys
     *(1048, 1263, 1364, 1369, 1423, 1526, 1644, 3819, 4025),  # NOT NULL, checks, partitions and a trigger's veto
     *(1118, 1153, 1242, 1264, 1265, 1292, 1365, 1367, 1406, 1411, 1416, 1441, 1525, 1690),  # Sizes and spellings
-    *(1267, 1270, 1300, 1366, 3854, 3988),  # Characters that a column lacks
+    *(1267, 1270, 1271, 1300, 1366, 3854, 3988),  # Characters that a column lacks
     *(3140, 3141, 3144, 3150, 3151, 3156, 3157),  # JSON
 }
 
