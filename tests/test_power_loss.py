@@ -237,9 +237,10 @@ class Listen(Pushed):
 
 class Consume(Pushed):
     async def run(self, acknowledge):
-        def puback(client, messages, real=Client.acknowledge):
-            acknowledge([message.payload.decode() for message in messages])
-            real(client, messages)
+        def puback(client, packet_ids, real=Client.acknowledge):
+            # The broker numbers its packets from 1, as the items are.
+            acknowledge(list(map(str, packet_ids := list(packet_ids))))
+            real(client, packet_ids)
 
         with Mosquitto(Path.cwd().parent) as broker, patch.object(Client, "acknowledge", puback):
             for item in ITEMS:

@@ -163,7 +163,7 @@ def repair(flow: str, *, really: bool) -> list[Finding]:
 def _forgettable(db: apsw.Connection, flow: str) -> Iterator[tuple[Finding, str | None, str | bytes]]:
     """Each with its scope and key. A note has no scope."""
     for name, text in list(db.execute("SELECT key, CAST(value AS BLOB) FROM meta")):
-        if name in _LEAST_COUNTS:
+        if name in (*_LEAST_COUNTS, RUNS):
             continue
         try:
             json.loads(text)

@@ -67,6 +67,7 @@ PROPERTIES = {
     "TailFile": {"path": "in.log"},
     "ValidateRecord": {"model": Row},
     "Wait": {"signal": "go"},
+    "WhenDone": {"step": processors.SplitText()},
 }
 ALL = processors.__all__
 PURE = [name for name in ALL if (kind := getattr(processors, name)).pure and kind.takes_input == "always"]
