@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 _NUMBER_MASK = (1 << 60) - 1
 STORE_ID_BITS = 62
+FIRST_STAND_IN = 1 << 59
+"""From here on, numbers belong to no run. They stand for FlowFiles whose own are lost."""
 # Multiplying by an odd number is reversible, and makes neighbours differ in their first digits.
 _SCRAMBLE = 0x9E3779B97F4A7C1
 _UNSCRAMBLE = pow(_SCRAMBLE, -1, _NUMBER_MASK + 1)

@@ -11,12 +11,12 @@ from flowkit.model.batch import Batch
 from flowkit.model.claims import Claims
 from flowkit.model.errors import summary
 from flowkit.model.flowfile import Home, Origin, Shared
+from flowkit.model.identity import FIRST_STAND_IN
 from flowkit.store.codec import pack, packed_rows, span, unpack, unpack_batch
 from flowkit.store.pickles import checked_pickle
 
 NOWHERE = (1 << 60) - 1
 """The content file of a FlowFile whose claim is lost."""
-_FIRST_STAND_IN = 1 << 59
 _NUMBERS_PER_BATCH = 1 << 16
 
 
@@ -71,7 +71,7 @@ def salvaged(batch: int, shared: bytes, columns: bytes, home: Home, mask: int, s
     attributes: dict[str, str] = {}
     with contextlib.suppress(Exception):
         attributes = unpack(shared, tuple[dict[str, str], Any])[0]
-    length, first = mask.bit_length(), _FIRST_STAND_IN + batch * _NUMBERS_PER_BATCH
+    length, first = mask.bit_length(), FIRST_STAND_IN + batch * _NUMBERS_PER_BATCH
     # The sizes add up to the row's, so that the queue's total stays right as they leave.
     share, rest = divmod(size, mask.bit_count())
     sizes = [share] * (length - 1) + [share + rest]

@@ -9,7 +9,7 @@ import secrets
 import apsw
 import msgspec
 
-from flowkit.model.identity import STORE_ID_BITS, Uuids
+from flowkit.model.identity import FIRST_STAND_IN, STORE_ID_BITS, Uuids
 from flowkit.store.codec import UNDECODABLE, pack, unpack
 
 RUNS = "runs"
@@ -30,7 +30,9 @@ def stored_runs(stored: bytes | None) -> list[Run]:
 
 def uuids_of(store_id: int, stored: bytes | None) -> Uuids:
     runs = _readable_runs(stored)
-    return Uuids([0, *(run.first_number for run in runs)], [store_id, *(run.id for run in runs)])
+    return Uuids(
+        [0, *(run.first_number for run in runs), FIRST_STAND_IN], [store_id, *(run.id for run in runs), store_id]
+    )
 
 
 def with_new_run(db: apsw.Connection, stored: bytes | None, first_number: int, last_batch: int) -> bytes:
