@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from flowkit import Connection, Context, Reject, Service, Unavailable
+from flowkit.connections import mysql
 from flowkit.connections.sql import BadData, DatabaseDown, address_of, engine_for, transaction
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.builtin import Builtin
@@ -17,6 +18,9 @@ from flowkit.processors.sql.column_types import ColumnType, column_types
 from flowkit.processors.sql.reading import read_exactly
 
 Item = TypeVar("Item")
+_MYSQL_TABLE = """
+SELECT 1 FROM information_schema.tables WHERE table_schema = COALESCE(:schema, DATABASE()) AND table_name = :name
+"""
 _USUAL_PORTS = {"postgresql": 5432, "mysql": 3306}
 
 
@@ -97,9 +101,9 @@ class Described:
         schema, name = split_name(qualified)
         self._database = database
         self.inspector = sa.inspect(database)
-        if not self.inspector.has_table(name, schema):
+        if not self._exists(name, schema):
             # PostgreSQL folds a name that was not quoted when the table was made.
-            if not self.inspector.has_table(name.lower(), schema):
+            if not self._exists(name.lower(), schema):
                 raise NoTable(
                     f"There is no table {qualified!r}.{did_you_mean(name, self.inspector.get_table_names(schema))}"
                 )
@@ -110,6 +114,12 @@ class Described:
         # With no types, so that values pass as they are; and with keys that are safe as parameters' names.
         self.plain = {each: sa.Column[Any](each, key=f"c{at}", quote=True) for at, each in enumerate(self.columns)}
         self.table = sa.Table(name, sa.MetaData(), *self.plain.values(), schema=schema, quote=True)
+
+    def _exists(self, name: str, schema: str | None) -> bool:
+        if self._database.dialect.name not in mysql.DIALECTS:
+            return self.inspector.has_table(name, schema)
+        # SQLAlchemy's DESCRIBE locks even a missing table's name, so that no other transaction could create it.
+        return bool(self._database.scalar(sa.text(_MYSQL_TABLE), {"schema": schema, "name": name}))
 
     @cached_property
     def types(self) -> dict[str, ColumnType]:

@@ -46,6 +46,13 @@ def check_sizes(database: sa.Connection, rows: Sequence[Sequence[Any]], limit: i
                 raise BadData(f"It takes {size} bytes to send. Raise the server's max_allowed_packet, now {limit}.")
 
 
+def is_exactly(column: sa.Column[Any], text: str) -> sa.ColumnElement[bool]:
+    """The usual collations take "Mon" and "mon " for "mon", so one partition would delete another's rows."""
+    from sqlalchemy.dialects.mysql import CHAR
+
+    return sa.func.hex(sa.cast(column, CHAR(charset="utf8mb4"))) == text.encode().hex().upper()
+
+
 def upsert(table: sa.Table, key: Sequence[sa.Column[Any]], changed: Sequence[sa.Column[Any]]) -> sa.Insert:
     """ON DUPLICATE KEY changes whichever row it meets in any unique index, so this fails if that row has another key.
 

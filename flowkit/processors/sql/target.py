@@ -60,6 +60,10 @@ class Target(Described):
             self.plain[name].is_(None) if value is None else self.plain[name] == bound(value)
             for name, value in partition.items()
         ]
+        for name, value in partition.items() if self._is_mysql else ():
+            if value is not None and (kind := self.types[name].kind) in ("text", "short text", "padded text"):
+                text = value.rstrip(" ") if kind == "padded text" else value
+                tests.append(mysql_writing.is_exactly(self.plain[name], text))
         return self._database.execute(self.table.delete().where(*tests)).rowcount
 
     def rows(self, records: Sequence[Record], partition: Mapping[str, Any]) -> tuple[list[Row], dict[int, str]]:

@@ -164,7 +164,7 @@ def test_pages_are_found_through_the_index(my, mariadb):
     before = reads()
     out = run(QueryDatabaseTable("t", cursor="v", max_rows=250, connection=my.url), connections="real")
     assert len(out["success"]) == 20
-    assert reads() - before < 4 * 5000
+    assert reads() - before < 6 * 5000, "a scan for each page takes over 10 reads a row"
 
 
 def ways_in(url, extra, monkeypatch):

@@ -78,6 +78,12 @@ def test_a_sqlite_column_with_no_type_matches_numbers_and_text():
     assert [record["city"] for each in out["matched"] for record in each.records()] == ["Oslo", "Rome", "Pisa"]
 
 
+@pytest.fixture
+def returning(db):
+    if db.engine.name == "mysql" and "MariaDB" not in db("SELECT VERSION()")[0][0]:
+        pytest.skip("MySQL has no RETURNING")
+
+
 TAKE_ROWS = """
 import os, sys
 import sqlalchemy as sa
@@ -100,7 +106,7 @@ flow.run(drain=True)
 
 @pytest.mark.parametrize("fed", ["", "fed"])
 @pytest.mark.parametrize("deaths", [[""], ["dies", ""]])
-def test_rows_that_a_statement_takes_out_of_a_table_survive_a_crash(db, fed, deaths):
+def test_rows_that_a_statement_takes_out_of_a_table_survive_a_crash(db, returning, fed, deaths):
     db("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1), (2)")
     Path("in").mkdir()
     Path("in/go").write_text("go")
@@ -112,7 +118,7 @@ def test_rows_that_a_statement_takes_out_of_a_table_survive_a_crash(db, fed, dea
     assert not fed or Path("done").read_text() == "go\n"
 
 
-def test_each_input_of_a_statement_that_takes_rows_goes_on_once_and_in_order(db):
+def test_each_input_of_a_statement_that_takes_rows_goes_on_once_and_in_order(db, returning):
     db("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1), (2), (3)")
     step = ExecuteSQL("DELETE FROM t WHERE id = :id RETURNING id", connection=db.url)
     out = run(step, [FlowFile(id, {"id": id}) for id in "312"], connections="real")
