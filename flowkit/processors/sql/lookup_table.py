@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from flowkit import Context, Reject, Unavailable
+from flowkit.connections import mysql
 from flowkit.connections.services import ServiceName
 from flowkit.connections.sql import BadData, translated
 from flowkit.connections.sql_statements import pages
@@ -82,9 +83,9 @@ class _TableRows:
         try:
             with translated(database.engine):
                 result = database.execute(query.execution_options(stream_results=True))
-        except BadData as error:
+        except BadData:
             # MySQL will not compare a column with a character that its encoding lacks. Such a key matches nothing.
-            if "mix of collations" not in str(error) and "Conversion from collation" not in str(error):
+            if database.dialect.name not in mysql.DIALECTS:
                 raise
             for half in (wanted[: len(wanted) // 2], wanted[len(wanted) // 2 :]) if len(wanted) > 1 else ():
                 yield from self._records(database, half)
