@@ -22,7 +22,8 @@ from flowkit.processors.sql.tracks import Position, Track
 Landmark = tuple[int, Position, dict[str, int]]
 """The row's number among those given, its position, and a digest of each of its other values."""
 
-_ALL_KEPT_BITS = 6
+_ALL_KEPT = 64
+_FEW = 100
 _AT_ONCE = 32
 # The file changes when a table is made or truncated, and the sequence's when that is restarted. To bring back a
 # backup of a server's files, the server is started anew.
@@ -51,20 +52,32 @@ WHERE table_schema = COALESCE(:schema, DATABASE()) AND table_name = :name
 
 class Landmarks:
     def __init__(self, track: Track, stored: Sequence[Landmark]) -> None:
-        self.stored = list(stored)
+        self._stored = list(stored)
+        self._total = stored[-1][0] + 1 if stored else 0
+        self._undigested: dict[int, Sequence[Any]] = {}
         self._track = track
         ordered = {column.name for column in track.order}
         self._others = [(at, name) for at, name in enumerate(track.names) if name not in ordered]
 
     def add(self, rows: Sequence[Sequence[Any]]) -> None:
         """The next rows in order, each with its position after its values."""
-        start, width = self.stored[-1][0] + 1 if self.stored else 0, len(self._track.names)
-        total = start + len(rows)
-        self.stored = [each for each in self.stored if _is_kept(each[0], total)] + [
-            (number, tuple(row[width:]), self._digests(row))
-            for number, row in enumerate(rows, start)
-            if _is_kept(number, total)
+        start, self._total = self._total, self._total + len(rows)
+        self._undigested = {
+            number: rows[number - start] if number >= start else self._undigested[number]
+            for number in _kept(self._total)
+            if number >= start or number in self._undigested
+        }
+        # Most are let go again before anyone asks for them. But rows that come few at a time are too large to hold.
+        if len(rows) < _FEW:
+            self.to_store()
+
+    def to_store(self) -> list[Landmark]:
+        kept, width = set(_kept(self._total)), len(self._track.names)
+        self._stored = [each for each in self._stored if each[0] in kept] + [
+            (number, tuple(row[width:]), self._digests(row)) for number, row in sorted(self._undigested.items())
         ]
+        self._undigested = {}
+        return self._stored
 
     def survey(self, database: sa.Connection) -> tuple[list[Landmark], list[Landmark], bool]:
         """Gives those up to the newest intact one, and the later ones that are still there, as they are now.
@@ -74,23 +87,23 @@ class Landmarks:
         changed: list[Landmark] = []
         strangers = 0
         for at, row in self._newest_first(database):
-            number, position, before = self.stored[at]
+            number, position, before = self._stored[at]
             now = self._digests(row)
             same = [before[name] == now[name] for name in before.keys() & now.keys()]
             if all(same) and (same or not (before and now)):
-                return self.stored[: at + 1], changed[::-1], False
+                return self._stored[: at + 1], changed[::-1], False
             changed.append((number, position, now))
             strangers += 2 * sum(same) < max(len(same), 1)
         return [], changed[::-1], strangers == len(changed) > 1
 
     def _newest_first(self, database: sa.Connection) -> Iterator[tuple[int, Sequence[Any]]]:
         """The index and the row of each landmark that is still in the table."""
-        stop, count, width = len(self.stored), 1, len(self._track.names)
+        stop, count, width = len(self._stored), 1, len(self._track.names)
         while stop:
             places = range(max(0, stop - count), stop)[::-1]
-            rows = database.execute(self._track.at([self.stored[at][1] for at in places])).all()
+            rows = database.execute(self._track.at([self._stored[at][1] for at in places])).all()
             for at in places:
-                if row := next((row for row in rows if tuple(row[width:]) == self.stored[at][1]), None):
+                if row := next((row for row in rows if tuple(row[width:]) == self._stored[at][1]), None):
                     yield at, row
             stop, count = places[-1], _AT_ONCE
 
@@ -98,9 +111,13 @@ class Landmarks:
         return {name: xxh32_intdigest(ascii(row[at]).encode()) for at, name in self._others}
 
 
-def _is_kept(number: int, total: int) -> bool:
+def _kept(total: int) -> Iterator[int]:
     """Gaps double with age, so going back to a landmark repeats at most one row for every 32 that were lost."""
-    return number % (1 << max(0, (total - number).bit_length() - _ALL_KEPT_BITS)) == 0
+    stop, gap = total, 1
+    while stop > 0:
+        start = max(0, total - _ALL_KEPT * gap + 1)
+        yield from range(start + -start % gap, stop, gap)
+        stop, gap = start, 2 * gap
 
 
 def storage_of(database: sa.Connection, table: Described, cursor: str) -> list[str]:

@@ -78,7 +78,7 @@ def migrate(database: sa.Connection, session: Session, table: Described, tracks:
         newest = track.between(None, ends[max(ends)]).order_by(None).order_by(*map(sa.desc, track.order))
         landmarks = Landmarks(track, [])
         landmarks.add(database.execute(newest.limit(_FIRST_LANDMARKS)).all()[::-1])
-        state["landmarks"] = landmarks.stored
+        state["landmarks"] = landmarks.to_store()
 
 
 def unpacked(digests: bytes) -> set[bytes]:

@@ -161,7 +161,7 @@ class QueryDatabaseTable(SQLProcessor):
             landmarks = Landmarks(track, state.get("landmarks", [])) if name == "values" else None
             digests, end = self._give(database, session, track, query, set(), landmarks)
             if digests and landmarks:
-                state["landmarks"] = landmarks.stored
+                state["landmarks"] = landmarks.to_store()
             if digests:
                 track.check_key(database, after, end)
                 state[f"{name}/{number}/end"] = end
