@@ -45,6 +45,8 @@ class ScheduleSpec(msgspec.Struct, frozen=True, kw_only=True):
     start_date: datetime | None = None
     end_date: datetime | None = None
     catchup: bool = False
+    is_trigger: bool = False
+    """As in Airflow 3, a run is dated at the tick that starts it, and its interval has no length."""
 
 
 class TaskSpec(msgspec.Struct, kw_only=True):

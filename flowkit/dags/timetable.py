@@ -28,7 +28,7 @@ class Timetable:
     """Every result is in UTC. A bad cron expression, zone or period is a ValueError."""
 
     def __init__(self, spec: ScheduleSpec) -> None:
-        self._kind, self._catchup = spec.kind, spec.catchup
+        self._kind, self._catchup, self._is_trigger = spec.kind, spec.catchup, spec.is_trigger
         self._first = spec.start_date and utc(spec.start_date)
         self._last = spec.end_date and utc(spec.end_date)
         self._cron = Cron(spec.cron, _zone(spec.timezone), seconds_first=False) if spec.kind == "cron" else None
@@ -46,6 +46,8 @@ class Timetable:
 
     def manual_interval(self, date: datetime) -> Interval:
         """The last whole interval that ends by this date."""
+        if self._is_trigger:
+            return Interval(utc(date), utc(date))
         end = self._tick_by(utc(date))
         return Interval(self.previous(end) or end, end)
 
@@ -57,6 +59,9 @@ class Timetable:
         elif self._kind == "continuous":
             begin = max(self._first or now, latest.end, latest.start + _INSTANT) if latest else self._first or now
             found = Interval(begin, max(begin, now))
+        elif self._is_trigger:
+            tick = self._next_tick(latest, now)
+            found = Interval(tick, tick) if tick else None
         else:
             start = self._next_start(latest, now)
             end = start and self.following(start)
@@ -81,7 +86,7 @@ class Timetable:
             first += (self._first - first) % self._period
         start = self._tick_from(first)
         while start and start <= last and (end := self.following(start)):
-            yield Interval(start, end)
+            yield Interval(start, start if self._is_trigger else end)
             start = end
 
     def _next_start(self, latest: Interval | None, now: datetime) -> datetime | None:
@@ -92,6 +97,16 @@ class Timetable:
             # After a change of schedule, the latest run's end need not be a tick.
             start = self._tick_by(latest.end)
             bounds.append(start if start > latest.start else self.following(latest.start))
+        return max(filter(None, bounds), default=None)
+
+    def _next_tick(self, latest: Interval | None, now: datetime) -> datetime | None:
+        if latest and latest.start < latest.end:
+            # The schedule had intervals until now. Going on from where the next would start leaves out no date.
+            return self._next_start(latest, now)
+        bounds = [self._first and self._tick_from(self._first), latest and self.following(latest.end)]
+        if not self._catchup:
+            # A period counts from the latest run, so that waking a little late does not shift every later one.
+            bounds.append(now - (now - latest.end) % self._period if latest and self._period else self._tick_by(now))
         return max(filter(None, bounds), default=None)
 
     def _tick_by(self, date: datetime) -> datetime:

@@ -215,6 +215,10 @@ class DAG:
         """All that the scheduler needs to know, as plain data. Raises for a cycle or a bad schedule."""
         return specs.dag_spec(self)
 
+    def has_data_intervals(self, kind: str) -> bool:
+        """Whether a "cron" or "delta" schedule's run covers the time since the tick before."""
+        return True
+
     @cached_property
     def timetable(self) -> Timetable:
         return Timetable(specs.schedule_spec(self))
@@ -278,3 +282,8 @@ class Airflow3DAG(AirflowDAG):
     catchup = False
     default_schedule = None
     assumed_start = datetime(1970, 1, 1, tzinfo=UTC)
+
+    def has_data_intervals(self, kind: str) -> bool:
+        from flowkit.dags.execution.context import conf
+
+        return conf.getboolean("scheduler", f"create_{kind}_data_intervals", False)

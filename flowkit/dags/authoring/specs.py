@@ -91,6 +91,8 @@ def schedule_spec(dag: DAG) -> ScheduleSpec:
             start = dag.assumed_start
         else:
             raise DagError(f"DAG {dag.dag_id!r} has a schedule, so it needs a start_date.")
+    if (kind := fields.get("kind")) in ("cron", "delta"):
+        fields["is_trigger"] = not dag.has_data_intervals(kind)
     zone = zone_name(dag.first_date)
     return ScheduleSpec(**fields, timezone=zone, start_date=start, end_date=end, catchup=bool(dag.catchup))
 

@@ -198,3 +198,20 @@ async def test_a_clock_that_is_set_back_repeats_no_run_and_stalls_no_manual_one(
         project.jump(project.day(5))
         await project.until(lambda: project.runs().get(4) == "success")
     assert sorted(project.notes) == [f"2024-01-0{day}" for day in (1, 1, 2, 3, 4)]
+
+
+async def test_an_airflow_3_dag_with_a_history_of_intervals_goes_on_with_the_next_date(project, monkeypatch):
+    project.write("""
+        from airflow.sdk import DAG
+        with DAG("d", schedule="@daily", start_date=START, is_paused_upon_creation=False):
+            task(lambda ds, data_interval_end: note(f"{ds} {data_interval_end.day}"), task_id="t")()
+    """)
+    with monkeypatch.context() as patch:
+        patch.setenv("AIRFLOW__SCHEDULER__CREATE_CRON_DATA_INTERVALS", "True")
+        async with project.serving():
+            await project.until(lambda: project.runs() == {3: "success"})
+    async with project.serving():
+        await project.until(lambda: project.runs().get(4) == "success")
+        project.jump(project.day(5))
+        await project.until(lambda: project.runs().get(5) == "success")
+    assert project.notes == ["2024-01-03 4", "2024-01-04 4", "2024-01-05 5"]
