@@ -65,6 +65,14 @@ class Importer(PrivateModules):
         """What `import name` gives the DAG file."""
         return self._import(name, fromlist=["__name__"])
 
+    def import_early(self, name: str) -> None:
+        """Import a module if it is one of the project's that the file's tasks import. Data may name any other."""
+        parts = name.split(".")
+        if folder := self._folder_with(parts, self.file):
+            base = folder.joinpath(*parts)
+            if not self.sources.isdisjoint((f"{base}.py", str(base / "__init__.py"))):
+                self.module(name)
+
     def read(self, path: str) -> bytes:
         self.sources.add(path)
         return super().read(path)
@@ -188,9 +196,15 @@ def name_of_class(kind: type) -> str:
 
 
 def find_class(name: str, file: str) -> object:
-    """The class of that name among the modules that are loaded, the DAG file's own first."""
-    module, _, qualified = name.partition(":")
+    """The class of that name among the DAG file's own modules, or else among those that are loaded."""
     importer = _latest.get(file)
+    if importer and not _loaded_class(name, importer):
+        importer.import_early(name.partition(":")[0])
+    return _loaded_class(name, importer)
+
+
+def _loaded_class(name: str, importer: Importer | None) -> object:
+    module, _, qualified = name.partition(":")
     homes = [f"{each}." for each in (importer._package, *importer._outside.values())] if importer else []
     found: object = next(filter(None, (sys.modules.get(home + module) for home in (*homes, ""))), None)
     for part in qualified.split("."):

@@ -13,6 +13,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from flowkit.dags.imports import find_class, name_of_class
+from flowkit.dags.json_keys import distinct
 from flowkit.expressions.nesting import encoded_within_limit
 
 _TYPE, _VALUE = "__type__", "__value__"
@@ -52,7 +53,7 @@ def _plain(value: Any) -> Any:
         case list():
             return [_plain(each) for each in value]
         case Mapping():
-            fields = {str(key): _plain(each) for key, each in value.items()}
+            fields = distinct([(str(key), _plain(each)) for key, each in value.items()])
             # Data that looks like a tagged value must come back as the data that it was.
             return _tagged("dict", list(fields.items())) if _TYPE in fields else fields
         case tuple() | set() | frozenset():
@@ -95,10 +96,14 @@ def _datetime(parts: list[Any]) -> datetime:
 
 
 def _dataclass(file: str, name: str, fields: dict[str, Any]) -> Any:
-    """One whose class this DAG has not loaded comes back as a dict: stored data never causes an import."""
     kind = find_class(name, file)
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
-        return fields
+        module, _, qualified = name.partition(":")
+        fix = "Define it outside any function" if "<locals>" in name else f"Import {module} at the top of its file"
+        raise TypeError(
+            f"The XCom holds the dataclass {qualified} of {module}, which this DAG does not have. "
+            f"{fix}, or push dataclasses.asdict() of it."
+        )
     instance = object.__new__(kind)
     for field, value in fields.items():
         object.__setattr__(instance, field, value)

@@ -9,6 +9,7 @@ from flowkit.dags.authoring.dates import aware, plain_utc
 from flowkit.dags.authoring.operator import BaseOperator
 from flowkit.dags.contract import TRIGGERED_KEY, Run, RunExists, RunState, Services, UnknownDag
 from flowkit.dags.exceptions import AirflowException, AirflowSkipException, DagNotFound, DagRunAlreadyExists
+from flowkit.dags.json_keys import distinct
 from flowkit.dags.sensors.base import pause, seconds_of, states_of
 
 
@@ -72,9 +73,10 @@ class TriggerDagRunOperator(BaseOperator):
 
     def _conf(self) -> Any:
         try:
-            return json.loads(self.conf if isinstance(self.conf, str) else json.dumps(self.conf))
+            text = self.conf if isinstance(self.conf, str) else json.dumps(self.conf)
+            return json.loads(text, object_pairs_hook=distinct)
         except (TypeError, ValueError) as error:
-            raise AirflowException(f"conf must be a dict that JSON can hold: {error}.") from None
+            raise AirflowException(f"conf must be a dict that JSON can hold: {str(error).rstrip('.')}.") from None
 
     def _wait(self, services: Services, run: Run) -> None:
         """Looks often at first, so that a short run costs no whole interval."""

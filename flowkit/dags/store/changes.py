@@ -6,6 +6,8 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
 from flowkit.connections.inventory import remember_stored
 from flowkit.dags.contract import (
     DEFAULT_POOL,
@@ -19,6 +21,7 @@ from flowkit.dags.contract import (
     TaskState,
     UnknownDag,
 )
+from flowkit.dags.json_keys import distinct
 from flowkit.dags.rules import BROKEN, FINISHED
 from flowkit.dags.store import log_files
 from flowkit.dags.store.catalog import Catalog
@@ -46,7 +49,7 @@ def new_run(dag_id: str, run_type: RunType, date: datetime, interval: Interval, 
     if not isinstance(conf, dict | None):
         raise ValueError(f'A run\'s conf must be a JSON object, such as {{"key": "value"}}, and not {conf!r}.')
     if conf:
-        encoded_within_limit(lambda: as_json(conf), "The run's conf")
+        _check_conf(conf)
         remember_stored()  # So that a password in it is recognised, and stored encrypted.
     return Run(
         dag_id=dag_id,
@@ -57,6 +60,18 @@ def new_run(dag_id: str, run_type: RunType, date: datetime, interval: Interval, 
         data_interval_end=interval.end,
         conf=conf or {},
     )
+
+
+def _check_conf(conf: dict[str, Any]) -> None:
+    """Refuse one that would lose a value as JSON."""
+    json.loads(encoded_within_limit(lambda: as_json(conf), "The run's conf"), object_pairs_hook=distinct)
+    for key, value in conf.items():
+        try:
+            json.dumps(msgspec.to_builtins(value, str_keys=True), allow_nan=False)
+        except ValueError:
+            raise ValueError(
+                f"The run's conf has NaN or infinity in {key!r}, and JSON has no such number. Give text or null."
+            ) from None
 
 
 def manual_run(spec: DagSpec, logical_date: datetime | None, conf: dict[str, Any] | None = None) -> Run:

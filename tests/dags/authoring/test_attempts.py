@@ -269,3 +269,8 @@ def test_a_value_under_a_secrets_name_is_hidden_in_the_rendered_fields(worker):
 def test_a_secret_among_a_dags_params_is_not_stored_with_its_description():
     remember_secret("hunter22")
     assert DAG("d", params={"login": "ann:hunter22"}).spec().params == {"login": "ann:***"}
+
+
+def test_xcom_keys_become_text_unless_that_loses_a_value(worker):
+    assert worker.attempt(one(lambda: {1: "a"}), "t").xcoms == {"return_value": '{"1": "a"}'}
+    assert "both '1' as text" in worker.attempt(one(lambda: [{1: "a", "1": "b"}]), "t").error

@@ -292,3 +292,24 @@ def test_a_task_can_tell_a_runs_type_by_airflows_names(project):
             check()
     """)
     assert loaded.dags["d"].test().state == "success"
+
+
+ROW = "import dataclasses\n@dataclasses.dataclass\nclass Row:\n    n: int"
+PASSING = (
+    "with DAG('d', schedule=None):\n"
+    "    task(lambda row: type(row).__name__, task_id='t')(task(lambda: make(), task_id='a')())\n"
+)
+LATE = "def make():\n    from helpers import Row\n    return Row(1)\n"
+
+
+@pytest.mark.parametrize("folder", ["", "sales/"])
+def test_a_dataclass_that_only_another_task_imports_keeps_its_class(project, worker, folder):
+    files = {f"{folder}d.py": HEAD + LATE + PASSING, f"{folder}helpers.py": ROW}
+    worker.attempt(project(files).dags["d"], "a")
+    assert returned(worker, project(files)) == "Row"
+
+
+def test_a_dataclass_that_the_dag_does_not_have_fails_its_reader_and_imports_nothing(project, worker):
+    worker.attempt(project({"d.py": HEAD + LATE + PASSING, "helpers.py": ROW}).dags["d"], "a")
+    dag = project({"d.py": HEAD + PASSING, "helpers.py": "raise SystemExit"}).dags["d"]
+    assert "Import helpers at the top" in worker.attempt(dag, "t").error

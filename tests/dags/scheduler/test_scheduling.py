@@ -215,3 +215,24 @@ async def test_an_airflow_3_dag_with_a_history_of_intervals_goes_on_with_the_nex
         project.jump(project.day(5))
         await project.until(lambda: project.runs().get(5) == "success")
     assert project.notes == ["2024-01-03 4", "2024-01-04 4", "2024-01-05 5"]
+
+
+async def test_a_conf_loses_no_value(project):
+    project.write("""
+        from flowkit.dags import TriggerDagRunOperator
+        with DAG("d", schedule=None):
+            task(lambda dag_run: note(dag_run.conf), task_id="t")()
+        with DAG("caller", schedule=None):
+            TriggerDagRunOperator(task_id="t", trigger_dag_id="d", conf={"k": {1: "a", "1": "b"}})
+    """)
+    conf = {"x": [1.5, None, "NaN", "é"]}
+    async with project.serving():
+        assert await project.ended(run := project.store.trigger("d", conf=conf)) == "success"
+        assert project.notes == [str(conf)] == [str(project.store.run("d", run.run_id).conf)]
+        for number in ("nan", "-inf"):
+            with pytest.raises(ValueError, match="NaN or infinity in 'x'"):
+                project.store.trigger("d", conf={"x": [{"y": float(number)}]})
+        with pytest.raises(ValueError, match="both '1' as text"):
+            project.store.trigger("d", conf={"k": {1: "a", "1": "b"}})
+        assert await project.ended(run := project.store.trigger("caller")) == "failed"
+        assert "both '1' as text" in project.log(run, "t")
