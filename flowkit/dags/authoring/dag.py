@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 INERT = {
     "sla_miss_callback": "lateness is not reported. To stop a late run, use dagrun_timeout",
     "access_control": "there are no roles",
-    "fail_stop": "other tasks go on after one fails",
-    "fail_fast": "other tasks go on after one fails",
     "max_consecutive_failed_dag_runs": "failures never pause a DAG",
 }
 """Airflow's settings that are accepted and do nothing here, and why."""
@@ -80,6 +78,8 @@ class DAG:
         tags: Iterable[str] | None = None,
         doc_md: str | None = None,
         auto_register: bool = True,
+        fail_stop: bool = False,
+        fail_fast: bool = False,
         **others: Any,
     ) -> None:
         self.dag_id = checked_id("dag_id", dag_id)
@@ -118,6 +118,7 @@ class DAG:
         self.render_template_as_native_obj = render_template_as_native_obj
         self.description, self.doc_md, self.tags = description, doc_md, listed(tags)
         self.auto_register = auto_register
+        self.fail_stop = fail_stop or fail_fast
         self.inert = [name for name in INERT if others.get(name)]
         self.task_dict: dict[str, BaseOperator] = {}
         self.task_group_dict: dict[str, TaskGroup] = {}

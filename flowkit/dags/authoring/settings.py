@@ -17,7 +17,6 @@ INERT = {
     "executor": "tasks run in local worker processes",
     "executor_config": "tasks run in local worker processes",
     "resources": "tasks run in local worker processes",
-    "max_active_tis_per_dagrun": "use max_active_tis_per_dag or a pool",
 }
 """Airflow's settings that are accepted and do nothing here, and why."""
 
@@ -44,6 +43,7 @@ class Settings:
     pool: str = DEFAULT_POOL
     pool_slots: int = 1
     max_active_tis_per_dag: int | None = None
+    max_active_tis_per_dagrun: int | None = None
     do_xcom_push: bool = True
     multiple_outputs: bool = False
     on_execute_callback: Callbacks = None
@@ -83,7 +83,7 @@ def configure(task: Settings, settings: Mapping[str, Any], zone: tzinfo) -> None
                 name, value = "is_local", True
             case "retries":
                 value = count(name, value)
-            case "pool_slots" | "max_active_tis_per_dag":
+            case "pool_slots" | "max_active_tis_per_dag" | "max_active_tis_per_dagrun":
                 value = count(name, value, 1)
             case "priority_weight":
                 value = count(name, value, None)

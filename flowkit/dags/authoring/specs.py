@@ -30,6 +30,11 @@ if TYPE_CHECKING:
 def dag_spec(dag: DAG) -> DagSpec:
     for task in dag.tasks:
         task.link_references()
+        if dag.fail_stop and task.trigger_rule != TriggerRule.ALL_SUCCESS:
+            raise DagError(
+                f"Task {task.task_id!r} has the trigger rule {task.trigger_rule}, but with fail_stop or fail_fast "
+                "no task runs after a failure. Remove the rule or that setting."
+            )
     tasks, schedule = in_order(dag), schedule_spec(dag)
     for name, param in dag.params.items():
         if isinstance(param, Param) and (schedule.kind != "none" or (param.has_value and param.value is not None)):
@@ -44,6 +49,7 @@ def dag_spec(dag: DAG) -> DagSpec:
         max_active_runs=dag.max_active_runs,
         max_active_tasks=dag.max_active_tasks,
         dagrun_timeout=_seconds("dagrun_timeout", dag.dagrun_timeout),
+        fail_stop=bool(dag.fail_stop),
         starts_paused=bool(dag.is_paused_upon_creation),
         has_callbacks=bool(dag.on_success_callback or dag.on_failure_callback),
         params=masked(json.loads(json.dumps(defaults_of(dag.params), default=str, skipkeys=True))),
@@ -146,6 +152,7 @@ def _task_spec(task: BaseOperator, priority: int) -> TaskSpec:
         pool=str(task.pool),
         pool_slots=task.pool_slots,
         max_active_tis_per_dag=task.max_active_tis_per_dag,
+        max_active_tis_per_dagrun=task.max_active_tis_per_dagrun,
         start_date=start,
         end_date=end,
         is_empty=task.inherits_from_empty_operator and not has_work,

@@ -67,7 +67,9 @@ class LiveRun:
             self._tell_children(node, state, 1)
 
     def has_failed(self) -> bool:
-        """Only the leaves decide."""
+        """Only the leaves decide, unless a failure skips them."""
+        if self.spec.fail_stop:
+            return any(each.state in BROKEN for node in self.nodes.values() for each in node.instances.values())
         leaves = (node for node in self.nodes.values() if not any(child.instances for child in node.children))
         return any(each.state in BROKEN for node in leaves for each in node.instances.values())
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 from flowkit.dags.contract import Instance, Run
+from flowkit.dags.rules import FINISHED
 from flowkit.dags.scheduler.graph import Node
 
 log = logging.getLogger("flowkit.dags")
@@ -20,6 +21,10 @@ class TaskJob:
     verdict: str | None = None
     is_cancelled: bool = False
     on_cancel: Callable[[], None] | None = None
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.node.run.is_current and self.instance.state not in FINISHED
 
     def cancel(self) -> None:
         if not self.is_cancelled and self.on_cancel:
@@ -57,7 +62,9 @@ class Slots:
 
     def offer(self, job: TaskJob) -> None:
         task, run = job.node.task, job.node.run.record
-        line = run.dag_id, task.pool, task.pool_slots, task.max_active_tis_per_dag is not None and task.task_id
+        of_task = task.max_active_tis_per_dag is not None and task.task_id
+        of_run = task.max_active_tis_per_dagrun is not None and (task.task_id, run.run_id)
+        line = run.dag_id, task.pool, task.pool_slots, of_task, of_run
         entry = -task.priority, self._direction * run.logical_date.timestamp(), next(self._order), job
         heapq.heappush(self._lines.setdefault(line, []), entry)
 
@@ -74,13 +81,15 @@ class Slots:
     def take(self, job: TaskJob, sign: int = 1) -> None:
         for key, need, _ in self._limits(job):
             self._used[key] += sign * need
+            if not self._used[key]:
+                del self._used[key]
 
     def release(self, job: TaskJob) -> None:
         self.take(job, -1)
 
     def _open_line(self, key: Hashable) -> list[tuple[int, float, int, TaskJob]] | None:
         line = self._lines[key]
-        while line and not line[0][-1].node.run.is_current:
+        while line and not line[0][-1].is_wanted:
             heapq.heappop(line)
         if not line:
             del self._lines[key]
@@ -94,12 +103,13 @@ class Slots:
         if 0 <= size < task.pool_slots and task.pool not in self._warned:
             self._warned.add(task.pool)
             log.warning("%s waits: %s", f"{spec.dag_id}.{task.task_id}", too_small(task.pool, task.pool_slots))
-        per_task = task.max_active_tis_per_dag
+        per_task, per_run = task.max_active_tis_per_dag, task.max_active_tis_per_dagrun
         return (
             ("all", 1, -1),
             (("pool", task.pool), task.pool_slots, size),
             (("dag", spec.dag_id), 1, spec.max_active_tasks),
             (("task", spec.dag_id, task.task_id), 1, -1 if per_task is None else per_task),
+            (("run", spec.dag_id, task.task_id, job.instance.run_id), 1, -1 if per_run is None else per_run),
         )
 
 

@@ -86,7 +86,7 @@ class Tasks:
         while self.waiting and len(started) < most:
             job = self.waiting.popleft()
             if isinstance(job, TaskJob) and not job.verdict:
-                if not job.node.run.is_current:
+                if not job.is_wanted:
                     self._slots.release(job)
                     self.admit()
                     continue
@@ -137,6 +137,8 @@ class Tasks:
         self.touch(run)
         node.is_expanding, node.expansion = False, secrets.token_hex(8)
         run.in_progress -= 1
+        if not node.unfinished:  # Another task's failure has stopped it.
+            return
         if isinstance(size, str):
             failed = node.undecided
             self._rule_out(node, TaskState.FAILED)
@@ -294,9 +296,28 @@ class Tasks:
             each.start_date = self._timers.now
             self._end(node, each, state)
 
+    def _stop_others(self, failed: Node) -> None:
+        """As in Airflow, those that run fail, the rest are skipped, and the failed task's other instances go on."""
+        run, why = failed.run, f"Stopped, as {failed.task.task_id!r} failed and the DAG has fail_stop."
+        others = [node for node in run.nodes.values() if node.unfinished and node is not failed]
+        for node in others:
+            node.undecided = []
+            for each in [each for each in node.instances.values() if each.state not in FINISHED]:
+                each.end_date, each.due = self._timers.now, None
+                if each.state is TaskState.RUNNING:
+                    self._store.save_attempt(each, TaskState.FAILED, why, {})
+                    run.set(node, each, TaskState.FAILED)
+                else:
+                    each.start_date = None  # By this a clear tells it from one that a branch skipped.
+                    run.set(node, each, TaskState.SKIPPED)
+        if others:
+            self.cancel_outdated()
+
     def _end(self, node: Node, instance: Instance, state: TaskState) -> None:
         instance.end_date, instance.due = self._timers.now, None
         node.run.set(node, instance, state)
+        if state is TaskState.FAILED and node.run.spec.fail_stop:
+            self._stop_others(node)
         if self._held and not node.unfinished:
             self.look_back_again(instance.dag_id, instance.task_id)
         for uri in node.task.outlets if state is TaskState.SUCCESS else ():

@@ -224,10 +224,12 @@ class DagStore(Catalog):
             marked = [each for each in instances if each.task_id == task_id and map_index in (None, each.map_index)]
             if not marked:
                 raise LookupError(f"Run {run_id!r} of DAG {dag_id!r} has no such instance of task {task_id!r}.")
+            for each in marked if spec.fail_stop else ():
+                each.start_date = each.start_date or datetime.now(UTC)  # So that `_stopped` leaves it out.
             self._set(marked, TaskState(state))
             below = with_relatives(spec, [task_id], upstream=False, downstream=state != TaskState.FAILED)
             held = [each for each in instances if each.task_id in below and each.state is TaskState.UPSTREAM_FAILED]
-            self._clear(spec, run, held)
+            self._clear(spec, run, held + ([] if state == TaskState.FAILED else self._stopped(spec, run)))
         return marked
 
     def mark_run(self, dag_id: str, run_id: str, state: RunState) -> Run:
@@ -313,6 +315,8 @@ class DagStore(Catalog):
 
     def _clear(self, spec: DagSpec, run: Run, instances: list[Instance]) -> None:
         retries = {task.task_id: task.retries for task in spec.tasks}
+        if any(each.state is TaskState.FAILED for each in instances):
+            instances = instances + self._stopped(spec, run)
         for old in instances:
             self._cut_short(old, "Cleared while it ran.")
             self.delete_xcoms(old)
@@ -334,6 +338,11 @@ class DagStore(Catalog):
             run.state, run.start_date, run.end_date = RunState.QUEUED, None, None
         self.save_run(run)
         self.announce(run.dag_id, run.run_id)
+
+    def _stopped(self, spec: DagSpec, run: Run) -> list[Instance]:
+        """Those that `fail_stop` skipped. Unless they come back with the failed task, the run succeeds without them."""
+        instances = self.instances(run.dag_id, run.run_id) if spec.fail_stop else []
+        return [each for each in instances if each.state is TaskState.SKIPPED and not each.start_date]
 
     def _set(self, instances: list[Instance], state: TaskState) -> None:
         for each in instances:

@@ -313,3 +313,9 @@ def test_a_dataclass_that_the_dag_does_not_have_fails_its_reader_and_imports_not
     worker.attempt(project({"d.py": HEAD + LATE + PASSING, "helpers.py": ROW}).dags["d"], "a")
     dag = project({"d.py": HEAD + PASSING, "helpers.py": "raise SystemExit"}).dags["d"]
     assert "Import helpers at the top" in worker.attempt(dag, "t").error
+
+
+def test_fail_stop_refuses_a_task_that_is_meant_to_run_after_a_failure(project):
+    source = "with DAG('d', schedule=None, fail_stop=True):\n    task(print, task_id='t', trigger_rule='all_done')()"
+    [error] = project(HEAD + source).errors
+    assert "'t' has the trigger rule all_done" in error.message

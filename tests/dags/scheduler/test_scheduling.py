@@ -236,3 +236,52 @@ async def test_a_conf_loses_no_value(project):
             project.store.trigger("d", conf={"k": {1: "a", "1": "b"}})
         assert await project.ended(run := project.store.trigger("caller")) == "failed"
         assert "both '1' as text" in project.log(run, "t")
+
+
+async def test_a_limit_for_each_run_does_not_hold_up_another_run(project):
+    project.write("""
+        with DAG("d", schedule=None):
+            @task(max_active_tis_per_dagrun=1)
+            def t(item, ds):
+                note(ds)
+                until("go")
+            t.expand(item=[1, 2, 3])
+    """)
+    async with project.serving():
+        runs = [project.store.trigger("d", logical_date=project.day(day)) for day in (1, 2)]
+        await project.until(lambda: len(set(project.notes)) == 2)
+        for run in runs:
+            assert sorted(project.states(run).values()) == ["running", "scheduled", "scheduled"]
+        Path("go").touch()
+        assert [await project.ended(run) for run in runs] == ["success", "success"]
+        assert project.store.import_errors(include_warnings=True) == {}
+
+
+@pytest.mark.parametrize(("setting", "mend"), [("fail_stop", "clear"), ("fail_fast", "mark")])
+async def test_fail_stop_ends_the_other_tasks_and_mending_brings_them_back(project, setting, mend):
+    project.write(f"""
+        with DAG("d", schedule=None, max_active_tasks=2, {setting}=True):
+            @task(priority_weight=9)
+            def broken():
+                until("started")
+                assert Path("mended").exists()
+            @task(priority_weight=9, retries=3)
+            def slow():
+                Path("started").touch()
+                until("mended")
+            broken() >> task(lambda: note("after"), task_id="after")()
+            slow(), task(lambda: note("waiting"), task_id="waiting")()
+    """)
+    async with project.serving():
+        assert await project.ended(run := project.store.trigger("d")) == "failed"
+        assert project.states(run) == {"broken": "failed", "slow": "failed", "after": "skipped", "waiting": "skipped"}
+        assert project.notes == []
+        Path("mended").touch()
+        with project.store.transaction():
+            if mend == "clear":
+                project.store.clear("d", only_failed=True)
+            else:
+                for task_id in ("broken", "slow"):
+                    project.store.mark("d", run.run_id, task_id, "success")
+        assert await project.ended(run) == "success"
+    assert sorted(project.notes) == ["after", "waiting"]
