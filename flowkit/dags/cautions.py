@@ -15,7 +15,7 @@ from flowkit.model.errors import Location, Problem, did_you_mean
 
 _CLOCKS = frozenset({"now", "utcnow", "today", "yesterday", "tomorrow", "days_ago"})
 TASK_DATA = frozenset({"op_kwargs", "params", "parameters", "conf", "templates_dict"})
-_MOVES = (
+START_MOVES = (
     "start_date moves each time the file is loaded, so intervals can be missed or never come due. "
     "Give a fixed one, such as datetime(2024, 1, 31, 6, 0)."
 )
@@ -29,9 +29,9 @@ def warnings_for(dag: DAG) -> Iterator[Problem]:
 def _moving_start(dag: DAG) -> Iterator[tuple[Location, str]]:
     lines = [line for line, moves in _keys(dag).get("start_date", ()) if moves]
     if lines:
-        yield from ((Location(dag.location.file, line), _MOVES) for line in lines)
+        yield from ((Location(dag.location.file, line), START_MOVES) for line in lines)
     elif (start := dag.first_date) and start.microsecond:
-        yield dag.location, _MOVES
+        yield dag.location, START_MOVES
 
 
 def _idle_defaults(dag: DAG) -> Iterator[tuple[Location, str]]:

@@ -17,6 +17,7 @@ from typing import Any
 
 from flowkit.connections.home import real_path
 from flowkit.dags import aliases
+from flowkit.dags.inputs import note_package
 from flowkit.dags.sources import imported_later
 from flowkit.model.errors import is_users
 from flowkit.scripting.private_modules import Loader, PrivateModules
@@ -113,6 +114,8 @@ class Importer(PrivateModules):
         elif top not in sys.stdlib_module_names and (home := self._home_of(name, (globals or {}).get("__file__"))):
             module = __import__(f"{home}.{name}", fromlist=fromlist)
             return module if fromlist else sys.modules[f"{home}.{top}"]
+        else:
+            note_package(top)
         return __import__(name, globals, locals, fromlist, level)
 
     def _import_module(self, name: str, package: str | None = None) -> ModuleType:

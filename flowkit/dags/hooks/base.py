@@ -6,6 +6,7 @@ from typing import Any
 from flowkit.connections import Connection, UnknownConnection
 from flowkit.dags.authoring.operator import task_log
 from flowkit.dags.exceptions import AirflowNotFoundException
+from flowkit.dags.inputs import note_unwatchable
 
 
 class _ConnectionWithHook(Connection):
@@ -25,6 +26,7 @@ class BaseHook:
 
     @classmethod
     def get_connection(cls, conn_id: str) -> Connection:
+        note_unwatchable()
         try:
             found = Connection.get(conn_id)
         except UnknownConnection as error:

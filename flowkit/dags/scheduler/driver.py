@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from flowkit.dags.contract import Attempt, AttemptResult, TaskState
+from flowkit.dags.inputs import Inputs
 from flowkit.dags.scheduler.files import Files
 from flowkit.dags.scheduler.jobs import CallbackJob, ExpandJob, Job, TaskJob, log
 from flowkit.dags.scheduler.planner import PARALLELISM, Planner
@@ -190,9 +191,13 @@ class Driver:
         file = await self._load(worker, path)
         self._importing.discard(path)
         if path in self.files.versions:
-            if not file.specs and (earlier := self.files.parsed.get(path)):
+            earlier = self.files.parsed.get(path)
+            if earlier and not file.specs:
                 file.sources |= earlier.sources  # The import may not have got as far as the culprit.
             self.files.parsed[path] = file
+            is_same = earlier and (file.specs, file.problems) == (earlier.specs, earlier.problems)
+            if is_same and path in self.files.routine:
+                return
             self._parsed.append(file)
             for problem in file.problems if self.planner else ():
                 (log.warning if problem.warning else log.error)("%s", problem)
@@ -218,7 +223,9 @@ class Driver:
             why = error.failure.message
         finally:
             self._pool.importing -= 1
-        return ParsedFile(path, problems=[Problem(Location(path), why)], sources={path})
+        # What it read is not known, and a service that hung may answer later.
+        problems = [Problem(Location(path), why)]
+        return ParsedFile(path, problems=problems, sources={path}, inputs=Inputs(is_partial=True))
 
     async def _prepare(self, worker: Worker, path: str) -> None:
         """Have the worker hold the file's present version."""

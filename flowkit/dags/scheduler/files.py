@@ -3,10 +3,16 @@
 import itertools
 import os
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from flowkit.dags.discovery import dag_files
+from flowkit.dags.inputs import signature
 from flowkit.dags.store import ParsedFile
+
+REFRESH_PERIOD = 30.0
+_ALLOWANCE = REFRESH_PERIOD / 200
+"""The processor time in each period for imports that may find nothing new."""
 
 
 class Files:
@@ -15,7 +21,10 @@ class Files:
         self.parsed: dict[str, ParsedFile] = {}
         self.stale: dict[str, None] = {}
         self.versions: dict[str, int] = {}
+        self.routine: set[str] = set()
+        """Those that are imported again with no sign of a change."""
         self._numbers = itertools.count(1)
+        self._allowance = 0.0
 
     def scan(self, changed: Iterable[str] = ()) -> set[str]:
         """Mark new files and those that the changed paths reach, and give the files that are gone."""
@@ -40,7 +49,25 @@ class Files:
             if file.reads_variables:
                 self.mark(file.path)
 
+    @property
+    def have_inputs(self) -> bool:
+        return any(file.inputs.files or file.inputs.is_partial for file in self.parsed.values())
+
+    def refresh(self) -> None:
+        """Mark the files whose inputs have changed and, in turn, those whose inputs cannot be watched."""
+        present = cache(signature)
+        self._allowance = min(self._allowance, 0) + _ALLOWANCE
+        for path in sorted(self.parsed.keys() - self.stale.keys(), key=self.versions.__getitem__):
+            file = self.parsed[path]
+            if any(present(name) != seen for name, seen in file.inputs.files.items()):
+                self.mark(path)
+            elif file.inputs.is_partial and self._allowance > 0:
+                self._allowance -= file.cost
+                self.mark(path)
+                self.routine.add(path)
+
     def mark(self, path: str) -> None:
+        self.routine.discard(path)
         self.stale[path] = None
         self.versions[path] = next(self._numbers)
 

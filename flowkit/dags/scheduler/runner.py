@@ -17,6 +17,7 @@ from flowkit.dags import execution
 from flowkit.dags.contract import UNMAPPED, Attempt, AttemptResult, Run, TaskState
 from flowkit.dags.execution.context import running
 from flowkit.dags.imports import unload
+from flowkit.dags.inputs import may_read_silently, recorded
 from flowkit.dags.loading import DagFile, load_file
 from flowkit.dags.scheduler.logs import TaskLog
 from flowkit.dags.store import DagStore, ParsedFile
@@ -87,17 +88,27 @@ class Worker:
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
     def load(self, path: str, deleted: Collection[str]) -> ParsedFile:
+        from flowkit.dags.cautions import START_MOVES
+
+        began = time.process_time()
         self._forget(self._files.keys() & {path, *deleted})
         before = dict(os.environ)
-        with _restoring_surroundings():
+        with _restoring_surroundings(), recorded() as inputs:
             file = self._files[path] = load_file(path, self._root)
             self._environments[path] = dict(os.environ.items() - before.items())
+        inputs.files = {name: seen for name, seen in inputs.files.items() if name not in file.sources}
+        if any(problem.message == START_MOVES for problem in file.problems):
+            inputs.is_partial = False  # Each import would put off its first run.
+        elif any(map(may_read_silently, file.sources)):
+            inputs.is_partial = True
         return ParsedFile(
             path,
             [dag.spec() for dag in file.dags.values()],
             [problem._replace(message=mask(problem.message)) for problem in file.problems],
             {path, *file.sources},
             any(map(_mentions_variables, file.sources)),
+            inputs,
+            time.process_time() - began,
         )
 
     def attempt(self, path: str, attempt: Attempt) -> AttemptResult | None:

@@ -10,11 +10,12 @@ from typing import Self
 from flowkit.dags.discovery import StrPath
 from flowkit.dags.scheduler import retention
 from flowkit.dags.scheduler.driver import IMPORT_TIMEOUT, Driver
+from flowkit.dags.scheduler.files import REFRESH_PERIOD
 from flowkit.dags.scheduler.owners import as_scheduler
 from flowkit.dags.scheduler.planner import PARALLELISM, Planner
 from flowkit.dags.store import DagStore
 from flowkit.dags.store.tables import SCHEDULER
-from flowkit.engine.clock import Clock
+from flowkit.engine.clock import Cancel, Clock
 from flowkit.workers.cluster import chosen_address
 
 
@@ -32,10 +33,11 @@ class Scheduler:
     ) -> None:
         """`on_imported` is called whenever the imports have caught up with the files, and `sources` may be new."""
         self.folder = Path(os.path.abspath(folder))
-        self._clock, self._parallelism, self._import_timeout = clock, parallelism, import_timeout
+        self._clock, self._parallelism, self._import_timeout = clock or Clock(), parallelism, import_timeout
         self._on_imported = on_imported
         self._was_importing = True
         self._deadline: float | None = None
+        self._cancel_refresh: Cancel | None = None
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as undo:
@@ -55,13 +57,15 @@ class Scheduler:
             self._driver.scan(forget_others=True)
             self._driver.planner = Planner(self.store, SCHEDULER, folder=self.folder, parallelism=self._parallelism)
             if age := retention.configured_age():
-                pruning = asyncio.create_task(retention.keep_pruned(self.store, self._clock or Clock(), age))
+                pruning = asyncio.create_task(retention.keep_pruned(self.store, self._clock, age))
                 undo.callback(pruning.cancel)
             self._ending = undo.pop_all()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         """Tasks that still run are killed, and run again after a restart at no cost in retries."""
+        if self._cancel_refresh:
+            self._cancel_refresh()
         await self._ending.aclose()
 
     async def run(self) -> None:
@@ -86,10 +90,18 @@ class Scheduler:
         files = self._driver.files
         return set(files.versions).union(*(file.sources for file in files.parsed.values()))
 
+    def _refresh(self) -> None:
+        self._cancel_refresh, self._was_importing = None, True
+        self._driver.files.refresh()
+        self._driver.wake()
+
     def _after_turn(self) -> bool:
         was_importing, self._was_importing = self._was_importing, not self._driver.has_imported
-        if was_importing and not self._was_importing and self._on_imported:
-            self._on_imported()
+        if was_importing and not self._was_importing:
+            if not self._cancel_refresh and self._driver.files.have_inputs:
+                self._cancel_refresh = self._clock.call_at(self._clock.now() + REFRESH_PERIOD, self._refresh)
+            if self._on_imported:
+                self._on_imported()
         if self._deadline is None:
             return False
         return not self._driver.is_working or asyncio.get_running_loop().time() >= self._deadline

@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 
 from flowkit.dags.contract import DagSpec, TaskState
+from flowkit.dags.inputs import Inputs
 from flowkit.dags.timetable import Interval, Timetable
 from flowkit.model.errors import Problem
 
@@ -19,6 +20,9 @@ class ParsedFile(msgspec.Struct):
     problems: list[Problem] = []
     sources: set[str] = set()
     reads_variables: bool = False
+    inputs: Inputs = msgspec.field(default_factory=Inputs)
+    cost: float = 0
+    """The seconds of processor time that the import took."""
 
 
 class DagRecord(msgspec.Struct):

@@ -78,6 +78,11 @@ class Project:
         self.scheduler.files_changed(paths)
         await self.until(self._imported.is_set)
 
+    async def refreshed(self):
+        self._imported.clear()
+        self.jump(datetime.fromtimestamp(self.clock.now() + 30, UTC))
+        await self.until(self._imported.is_set)
+
     @contextlib.asynccontextmanager
     async def serving(self, **options):
         self._imported = asyncio.Event()

@@ -273,7 +273,8 @@ async def test_fail_stop_ends_the_other_tasks_and_mending_brings_them_back(proje
             slow(), task(lambda: note("waiting"), task_id="waiting")()
     """)
     async with project.serving():
-        assert await project.ended(run := project.store.trigger("d")) == "failed"
+        run = project.store.trigger("d")
+        assert await project.ended(run) == "failed"
         assert project.states(run) == {"broken": "failed", "slow": "failed", "after": "skipped", "waiting": "skipped"}
         assert project.notes == []
         Path("mended").touch()
