@@ -9,7 +9,7 @@ from flowkit import Batch, Context, FlowFile, Reject, Session
 from flowkit.model.errors import DamagedContent, summary
 from flowkit.processors.batch_loops import loaded_parts
 from flowkit.processors.control.agenda import MOST_AT_ONCE, Agenda
-from flowkit.processors.text import line_marks
+from flowkit.processors.text import json_marks, line_marks
 from flowkit.session.outcome import means_waiting
 from flowkit.store.content import verify
 
@@ -30,6 +30,9 @@ _OF_ONE_MEMBER = (
     line_marks.HEADER,
     line_marks.START,
     line_marks.END,
+    json_marks.SPLIT,
+    json_marks.TYPE,
+    json_marks.RECORD_COUNT,
 )
 
 

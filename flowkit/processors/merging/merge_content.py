@@ -12,6 +12,7 @@ from flowkit.processors.batch_loops import loaded_parts
 from flowkit.processors.merging.base import Merging
 from flowkit.processors.merging.bins import Members
 from flowkit.processors.merging.seams import line_breaks, line_counts, restored
+from flowkit.processors.merging.structured import are_elements, refuse_record_files, write_array
 from flowkit.store.content import CHUNK
 
 _ARCHIVE_TYPES = {"zip": "application/zip", "tar": "application/x-tar"}
@@ -27,6 +28,9 @@ class MergeContent(Merging):
     fragments' if they all have another. If a fragment is missing or came twice,
     all of them go to `failure`. Unless `demarcator` is set, SplitText's splits get back their line endings, blank
     lines and byte order mark, and a header that is still as SplitText repeated it comes only once.
+    With no `header`, `demarcator` or `footer`, SplitJson's splits become a JSON array, unless each has been made
+    into a line. Fragments that would make no valid file go to `failure`: use MergeRecord for SplitRecord's, unless
+    they are JSON Lines or CSV with no header.
     Other results get a unique name with the members' extension.
 
     The result has the attributes that its members agree on, and `merge.count`, `merge.bin.age` (ms) and
@@ -39,7 +43,7 @@ class MergeContent(Merging):
     format: Literal["concatenate", "zip", "tar"] = Field("concatenate", description="How the members are joined")
     header: StrictBytes | Text = Field(b"", description="What comes first. A template sees the result's attributes")
     demarcator: StrictBytes | Text | None = Field(
-        None, description="What goes between members. Unless set, a line break after SplitText's lines, else nothing"
+        None, description="What goes between members. Unless set, what a split's lines or elements need, else nothing"
     )
     footer: StrictBytes | Text = Field(b"", description="What comes last")
     keep_path: bool = Field(False, description="Whether an archive's entries are in the folders that `path` names")
@@ -68,6 +72,12 @@ class MergeContent(Merging):
         return {"filename": self.filename(merged, members, f".{self.format}"), "mime.type": _ARCHIVE_TYPES[self.format]}
 
     def _concatenate(self, target: BinaryIO, merged: FlowFile, members: Members) -> dict[str, str]:
+        if self.strategy == "defragment" and self.demarcator is None and not (self.header or self.footer):
+            if merged.attributes["merge.count"] != "1":
+                refuse_record_files(members)
+            if are_elements(members):
+                write_array(target, members)
+                return {"filename": self.filename(merged, members)}
         header, demarcator, footer = (
             text if isinstance(text, bytes) else text.render(merged).encode()
             for text in (self.header, self.demarcator or b"", self.footer)

@@ -51,7 +51,7 @@ def restored(fragments: Batch, counts: list[int], breaks: list[bytes]) -> Seams:
     gaps = {row: ending or row[2] for row, ending in endings.items()}
     skips = [0] * len(fragments)
     if any(marks := fragments.column(line_marks.HEADER)):
-        skips = _header_sizes(
+        skips = header_sizes(
             fragments, [mark if marked else None for mark, marked in zip(marks, is_marked, strict=True)]
         )
     removed = unspelled(fragments[0].attributes.get(line_marks.START, "")) if is_marked[0] else b""
@@ -66,7 +66,7 @@ def _ending(is_marked: bool, removed: str | None, line_break: bytes) -> bytes:
     return ending if line_break else _FIRST_LINE_END.sub(b"", ending)
 
 
-def _header_sizes(fragments: Batch, marks: list[str | None]) -> list[int]:
+def header_sizes(fragments: Batch, marks: list[str | None]) -> list[int]:
     """A fragment that no longer starts with the header keeps all of its bytes, as they may be data."""
     sizes = {mark: header_size(mark) for mark in set(marks)}
     starts = (

@@ -2,6 +2,7 @@
 
 import codecs
 from collections import deque
+from operator import is_not
 from typing import NamedTuple
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from flowkit.expressions.jsonpath import MISSING, JsonPath
 from flowkit.processors.builtin import Builtin
 from flowkit.processors.content_io import IN_MEMORY, blocks
 from flowkit.processors.fragments import Fragments, Unfinished
+from flowkit.processors.text import json_marks
 from flowkit.processors.text.json_scanner import Scanner
 from flowkit.processors.text.json_values import BAD_JSON, Null, Path, bare, json_text, not_json
 from flowkit.store.content import SMALL
@@ -33,7 +35,8 @@ class SplitJson(Builtin):
     With a plain path, such as `$`, `$.items` or `$.items[*]`, the document may be of any size. Any other path reads
     it whole, up to `max_size`. Elements go to `split`, numbered from 0 in `fragment.index`, and the last carries
     `fragment.count`. The input goes to `original`. If any part of it is not JSON, or the path gives no array, it goes
-    to `failure` before anything is sent.
+    to `failure` before anything is sent. MergeContent's defragment makes an array of the elements again, by the
+    `json.*` attributes that they carry.
     """
 
     relationships = ("split", "original")
@@ -59,7 +62,14 @@ class SplitJson(Builtin):
             raise not_json(error) from None
         fragments, total = Fragments(flowfile), position.made + len(contents)
         if contents:
-            children = fragments.fork(session, contents, first=position.made, total=None if after else total)
+            marks = {json_marks.SPLIT: fragments.identifier}
+            if count := flowfile.attributes.get("record.count"):
+                marks[json_marks.RECORD_COUNT] = count
+            children = fragments.fork(
+                session, contents, first=position.made, total=None if after else total, common=marks
+            )
+            if json_marks.TYPE in flowfile.attributes or any(map(is_not, values, contents)):
+                children = children.with_columns({json_marks.TYPE: list(map(json_marks.type_of, values))})
             session.transfer(children, "split")
         if after:
             session.checkpoint(flowfile, tuple(after))

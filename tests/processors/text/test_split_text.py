@@ -166,7 +166,7 @@ def test_splits_that_are_text_no_more_get_nothing_back():
 
 
 def test_a_later_split_does_not_get_back_what_an_earlier_one_removed():
-    assert defragmented(b"\xef\xbb\xbf[1,2]\r\n\r\n", SplitText(), SplitJson()) == [b"1\n2"]
+    assert defragmented(b"\xef\xbb\xbf[1,2]\r\n\r\n", SplitText(), SplitJson()) == [b"[1,2]"]
     assert defragmented(b"\xef\xbb\xbfa\r\nb\r\n", SplitText(2), SplitText(name="again")) == [b"a\r\nb"]
 
 
