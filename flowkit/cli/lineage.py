@@ -74,8 +74,10 @@ def replay_flowfile(
     matches = _search(Search(text=name, limit=200), flow, ask_all)[0]
     if not matches:
         raise _no_such(name)
-    # Replays and copies share their original's name, and it is the original that a name means.
-    candidates = [each for each in matches if "replay.id" not in each.flowfile.attributes] or matches
+    # Replays, copies and WhenDone's reports share their original's name, and it is the original that a name means.
+    candidates = [
+        each for each in matches if {"replay.id", "done.held"}.isdisjoint(each.flowfile.attributes)
+    ] or matches
     if len(candidates) > 1:
         lineage, others = _newest(candidates, name, len(matches))
         if others:

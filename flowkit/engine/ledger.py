@@ -129,8 +129,9 @@ class Ledger:
 
     async def watch(self, watches: Watches | None) -> None:
         """Follow inputs as the flow now needs it. Call it before steps run."""
-        if watches != (self._tracker and self._tracker.watches):
-            await self.writer.call(lambda db: reconsider(db, watches))
+        before = self._tracker.watches if self._tracker else None
+        if watches != before:
+            await self.writer.call(lambda db: reconsider(db, before, watches))
             self._tracker = Tracker(watches, self._last_stamp) if watches else None
             self.note("watches", msgspec.to_builtins(watches))
 

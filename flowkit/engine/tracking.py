@@ -6,6 +6,7 @@ recorded, and every arrival and departure is counted. An input is done when its 
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -15,19 +16,21 @@ from msgspec.structs import replace
 
 from flowkit.engine.queue import Portion
 from flowkit.model.batch import Batch
+from flowkit.model.errors import DamagedContent
 from flowkit.model.flowfile import Origin, stored_attributes
 from flowkit.model.traces import DEEPEST_ORDER, Trace, order_at, order_of
-from flowkit.model.watches import Watches
+from flowkit.model.watches import ALL_CONTENT, Watches
 from flowkit.session.outcome import Action, Outcome, Output
 from flowkit.session.routing import MAX_BATCH
 from flowkit.store.codec import members_of, pack
 from flowkit.store.content import ContentFiles
 from flowkit.store.reader import backlogs, queued_page
 from flowkit.store.schema import Lane
-from flowkit.store.units import HELD, MOVING, PARKED, Changes, Loss, Note, Opening, recount
+from flowkit.store.units import HELD, MOVING, PARKED, Changes, Loss, Note, Noted, Opening, recount
 
 _PLACES = dict.fromkeys(Lane, MOVING) | {Lane.HELD: HELD, Lane.PARKED: PARKED}
 _DISCARDS = (Action.PURGED, Action.EXPIRED, Action.OVERFLOWED)
+_LONGEST_HEADER = 64 * 1024
 _REJECTED = "rejected.step"
 
 
@@ -235,7 +238,7 @@ class _Hop:
             note = pack(Note(stored_attributes(batch[row])))
             for name in names:
                 self.changes.opened.append(Opening(id, name, loss=Loss() if trace.is_part else None))
-                self.changes.notes.append((id, name, False, note))
+                self.changes.notes.append(Noted(id, name, note))
         return replace(trace, inputs=(self._inputs[family],))
 
     def _watched(self, trace: Trace, output: Output, batch: Batch, row: int) -> Trace:
@@ -259,7 +262,7 @@ class _Hop:
         for watcher in self._watches.watchers[step]:
             id = self._stamp()
             self.changes.opened.append(Opening(id, watcher, number, within))
-            self.changes.notes.append((id, watcher, False, note))
+            self.changes.notes.append(Noted(id, watcher, note))
             within = (id,)
         return within
 
@@ -297,10 +300,16 @@ class _Hop:
             attributes = stored_attributes(flowfile)
             if splits:
                 attributes["segment.original.filename"] = attributes.get("filename", "")
+            if not taken_ways - {"original"} and 0 < flowfile.size <= _LONGEST_HEADER:
+                with contextlib.suppress(DamagedContent):
+                    attributes[ALL_CONTENT] = flowfile.content.decode(errors="replace")
             for relationship, names in self._toward.items():
                 if names and relationship not in ("failure", "original") and (splits or relationship not in taken_ways):
-                    note = pack(Note(attributes, step, relationship, trace.order))
-                    self.changes.notes += [(id, name, True, note) for id in trace.inputs for name in set(names)]
+                    note = pack(Note(attributes, step, relationship, trace.order, trace.units))
+                    within = trace.units[0] if trace.units else 0
+                    self.changes.notes += [
+                        Noted(id, name, note, True, within) for id in trace.inputs for name in set(names)
+                    ]
 
 
 def _members(traces: Sequence[Trace | None]) -> Counter[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -12,6 +13,9 @@ from flowkit.model.processor import Processor
 
 if TYPE_CHECKING:
     from flowkit.model.graph import Graph
+
+ALL_CONTENT = "record.header"
+"""Of the FlowFile that stands for a small input which came to no rows: what that had, so that junk can be told."""
 
 
 class Approach(msgspec.Struct):
@@ -62,6 +66,15 @@ class Watches(msgspec.Struct):
         unsplit = graph.reached_from_sources(lambda edge: steps[edge.source].unit_of_work != "split")
         ordered = ordered.union(*(approach.steps for approach in gatherers.values()))
         return cls(set(steps), watchers, gatherers, ordered, toward, dividers, steps.keys() - unsplit)
+
+    def renamed_in(self, edited: Watches) -> Iterator[tuple[str, str]]:
+        """Each step that is gone, with a new one that has just the same place in the flow."""
+        for old, new in product(sorted(self.names - edited.steps), sorted(edited.names - self.steps)):
+            if old in self.gatherers and new in edited.gatherers:
+                if self.gatherers[old].steps - {old} == edited.gatherers[new].steps - {new}:
+                    yield old, new
+            elif any(old in names and new in edited.watchers.get(step, ()) for step, names in self.watchers.items()):
+                yield old, new
 
     @property
     def counts(self) -> bool:

@@ -10,7 +10,7 @@ from flowkit.model.flowfile import FlowFile, Origin
 from flowkit.model.traces import ORDER_STEP, Trace, order_of
 from flowkit.session.families import Families
 from flowkit.session.transaction import PARKING_MARK
-from flowkit.store.units import DAMAGED, HELD, Loss, Stage, StoredUnit
+from flowkit.store.units import DAMAGED, EMPTY, HELD, PARKED, Loss, Stage, StoredUnit
 
 
 class Input(NamedTuple):
@@ -24,6 +24,8 @@ class Input(NamedTuple):
     """How many of its pieces each step sent to each relationship."""
     held: dict[str, int]
     """How many are held at each step, or wait for one that is gone."""
+    parked: int
+    """How many wait at a step that gathers them."""
     keys: list[str]
     """What its gathered pieces are parked under."""
     loss: Loss | None
@@ -74,7 +76,7 @@ class Inputs(Families):
             for attributes in dict.fromkeys(tuple(arrival.attributes.items()) for arrival in arrivals):
                 flowfile = self.create(attributes=dict(attributes, **{"record.count": "0"}))
                 now = flowfile.origin.entered
-                flowfile.origin = Origin(now, now, Trace(note.order, (input.id,), is_part=True))
+                flowfile.origin = Origin(now, now, Trace(note.order, (input.id,), note.units, is_part=True))
                 yield flowfile
 
     def _inputs_at(self, stage: Stage, limit: int) -> list[Input]:
@@ -89,11 +91,12 @@ def _input(stored: StoredUnit, steps: Collection[str]) -> Input:
         sent.setdefault(step, {})[relationship] = count
     held = Counter[str]()
     for (step, place), count in unit.pieces.items():
-        if place == HELD or step not in steps:
+        if place == HELD or (step not in steps and place != EMPTY):
             held[step] += count
     if unit.loss and unit.loss.how == DAMAGED:
         held[unit.loss.step] += 1
+    parked = sum(count for (step, place), count in unit.pieces.items() if place == PARKED and step in steps)
     keys = list(map(str, sorted([id, *unit.tied])))
     return Input(
-        id, unit.number, attributes, sent, dict(held), keys, unit.loss, unit.has_empty_parts, unit.has_rejected
+        id, unit.number, attributes, sent, dict(held), parked, keys, unit.loss, unit.has_empty_parts, unit.has_rejected
     )

@@ -57,7 +57,7 @@ class Change(msgspec.Struct):
         }
         self.state = {key: value and seal(value) for key, value in self.state.items()}
         for changes in self.units:
-            changes.notes = [(id, name, empty, sealed(note)) for id, name, empty, note in changes.notes]
+            changes.notes = [each._replace(note=sealed(each.note)) for each in changes.notes]
 
     def write(self, db: apsw.Connection, now: float) -> None:
         statements: dict[str, Sequence[Row]] = {

@@ -48,7 +48,9 @@ CREATE TABLE units (
     id INTEGER, watcher TEXT, stage INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (id, watcher)
 ) WITHOUT ROWID;
 CREATE INDEX units_by_stage ON units (watcher, stage, id) WHERE stage > 0;
-CREATE TABLE unit_notes (unit INTEGER NOT NULL, watcher TEXT NOT NULL, is_empty INTEGER NOT NULL, note BLOB NOT NULL);
+CREATE TABLE unit_notes (
+    unit INTEGER NOT NULL, watcher TEXT NOT NULL, is_empty INTEGER NOT NULL, within INTEGER NOT NULL, note BLOB NOT NULL
+);
 CREATE INDEX notes_of_units ON unit_notes (unit, watcher);
 """
 UPGRADES = (_FORMAT_1, _FORMAT_2)

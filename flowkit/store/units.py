@@ -16,6 +16,8 @@ from flowkit.model.watches import Watches
 from flowkit.store.codec import UNDECODABLE, pack, unpack
 
 MOVING, HELD, PARKED = "moving", "held", "parked"
+EMPTY = "empty"
+"""Where a part with no rows waits, which is a note and no FlowFile."""
 DAMAGED = "damaged"
 _PAGE = 1000
 
@@ -61,6 +63,16 @@ class Note(msgspec.Struct, array_like=True):
     step: str = ""
     relationship: str = ""
     order: str = ""
+    units: tuple[int, ...] = ()
+
+
+class Noted(NamedTuple):
+    id: int
+    watcher: str
+    note: bytes
+    is_empty: bool = False
+    within: int = 0
+    """The unit in which a part with no rows counts as a piece."""
 
 
 class Opening(NamedTuple):
@@ -82,7 +94,7 @@ class Changes:
     sent: Counter[tuple[int, str, str]] = field(default_factory=Counter)
     lost: dict[tuple[int, str], Loss] = field(default_factory=dict)
     rejected: set[tuple[int, str]] = field(default_factory=set)
-    notes: list[tuple[int, str, bool, bytes]] = field(default_factory=list)
+    notes: list[Noted] = field(default_factory=list)
     closed: list[tuple[int, str]] = field(default_factory=list)
     stirred: set[str] = field(default_factory=set)
     """Once it is written: the steps that have news."""
@@ -96,12 +108,15 @@ def write_changes(db: apsw.Connection, all_changes: Sequence[Changes]) -> None:
     last.stirred = units.save()
 
 
-def reconsider(db: apsw.Connection, watches: Watches | None) -> None:
+def reconsider(db: apsw.Connection, before: Watches | None, watches: Watches | None) -> None:
     """After an edit of the flow, which may change what each unit waits for."""
     with db:
         if not (watches and watches.counts):
             db.execute("DELETE FROM units; DELETE FROM unit_notes")
             return
+        for old, new in before.renamed_in(watches) if before else ():
+            db.execute("UPDATE OR IGNORE units SET watcher = ? WHERE watcher = ?", (new, old))
+            db.execute("UPDATE unit_notes SET watcher = ?, within = 0 WHERE watcher = ?", (new, old))
         last = 0
         while page := list(db.execute("SELECT DISTINCT id FROM units WHERE id > ? ORDER BY id LIMIT ?", (last, _PAGE))):
             units = _Units(db, watches)
@@ -125,7 +140,8 @@ def recount(db: apsw.Connection, watches: Watches, pieces: Counter[tuple[int, st
         if missing := Counter(counted) - Counter(unit.pieces):
             unit.loss = unit.loss or Loss(min(missing)[0], DAMAGED)
     with db:
-        return units.save()
+        stirred = units.save()
+    return stirred
 
 
 class StoredUnit(NamedTuple):
@@ -204,13 +220,17 @@ class _Units:
         for id, watcher in changes.rejected:
             if found := self._leader(id, watcher):
                 found.has_rejected = True
-        for id, watcher, is_empty, note in changes.notes:
+        for id, watcher, note, is_empty, within in changes.notes:
             if found := self._leader(id, watcher):
                 found.has_empty_parts |= is_empty
-                self._db.execute("INSERT INTO unit_notes VALUES (?, ?, ?, ?)", (id, watcher, is_empty, note))
+                self._db.execute("INSERT INTO unit_notes VALUES (?, ?, ?, ?, ?)", (id, watcher, is_empty, within, note))
+                self._count_empty(within, watcher, 1)
         for id, watcher in changes.closed:
             if found := self._leader(id, watcher):
                 found.is_reported, found.has_empty_parts = watcher not in self._watches.gatherers, False
+                spent = "DELETE FROM unit_notes WHERE unit = ? AND watcher = ? AND is_empty RETURNING within"
+                for (within,) in list(self._db.executemany(spent, [(each, watcher) for each in (id, *found.tied)])):
+                    self._count_empty(within, watcher, -1)
 
     def save(self) -> set[str]:
         """Give the steps that have news."""
@@ -228,6 +248,10 @@ class _Units:
         self._db.executemany("DELETE FROM units WHERE id = ? AND watcher = ?", gone)
         self._db.executemany("DELETE FROM unit_notes WHERE unit = ? AND watcher = ?", gone)
         return stirred
+
+    def _count_empty(self, within: int, gatherer: str, count: int) -> None:
+        for unit in self._containing(within) if within else ():
+            _add(unit.pieces, (gatherer, EMPTY), count)
 
     def _open(self, opening: Opening) -> None:
         around = {
@@ -274,16 +298,31 @@ class _Units:
     def _stage(self, unit: Unit, watcher: str) -> Stage:
         if unit.is_reported or unit.tied_to or watcher not in self._names:
             return Stage.OPEN
-        steps, approach = self._watches.steps, self._watches.gatherers.get(watcher)
-        # What waits for a step that is gone counts as held, and may be sent on to any other.
-        places = {
+        if watcher not in self._watches.gatherers:
+            is_moving = any(
+                place != HELD and step in self._watches.steps and (place == MOVING or not self._is_held_up(unit, step))
+                for step, place in unit.pieces
+            )
+            return Stage.OPEN if is_moving else Stage.DONE
+        places = self._awaited(unit, watcher)
+        if places - {HELD} or not (unit.has_empty_parts or (watcher, PARKED) in unit.pieces):
+            return Stage.OPEN
+        return Stage.STUCK if places and not unit.loss else Stage.DONE
+
+    def _awaited(self, unit: Unit, gatherer: str) -> set[str]:
+        """What waits for a step that is gone counts as held, and may be sent on to any other."""
+        steps, approach = self._watches.steps, self._watches.gatherers[gatherer]
+        return {
             place if step in steps else HELD
             for step, place in unit.pieces
-            if not approach or ((step in approach.steps or step not in steps) and (step, place) != (watcher, PARKED))
+            if (step in approach.steps or step not in steps) and (step, place) != (gatherer, PARKED)
         }
-        if places - {HELD} or (approach and not (unit.has_empty_parts or (watcher, PARKED) in unit.pieces)):
-            return Stage.OPEN
-        return Stage.STUCK if approach and places and not unit.loss else Stage.DONE
+
+    def _is_held_up(self, unit: Unit, step: str) -> bool:
+        """Whether the pieces that a step has gathered can go nowhere until someone sees to one that is held."""
+        if step not in self._watches.gatherers or (step, "success") in unit.sent:
+            return False
+        return HELD in self._awaited(unit, step)
 
 
 def _add(counts: dict[tuple[str, str], int], key: tuple[str, str], count: int) -> None:

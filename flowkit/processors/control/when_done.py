@@ -15,8 +15,9 @@ class WhenDone(Builtin):
     """Send one FlowFile for each that entered a step, once everything that came from it has ended or is held.
 
     It has no input queue. Its FlowFile has the attributes of the one that entered, and `done.held`, the number of
-    pieces that are held. The content is JSON: how many pieces each step sent to each relationship. If the step is a
-    source, there is one for each FlowFile that it makes.
+    pieces that are held. `done.waiting` counts those that a `replace` cannot load because of them. The content is
+    JSON: how many pieces each step sent to each relationship. If the step is a source,
+    there is one for each FlowFile that it makes.
     """
 
     positional = ("step",)
@@ -38,7 +39,8 @@ class WhenDone(Builtin):
         wanted = min(session.room, _MOST_AT_ONCE)
         for input in (inputs := session.finished_inputs(wanted)):
             flowfile = session.create_for(input, msgspec.json.encode(input.sent))
-            attributes = {"done.held": str(sum(input.held.values())), "mime.type": "application/json"}
+            counts = {"done.held": str(sum(input.held.values())), "done.waiting": str(input.parked)}
+            attributes = {**counts, "mime.type": "application/json"}
             session.transfer(session.put_attributes(flowfile, attributes), "success")
             session.close_input(input)
         if len(inputs) == wanted:

@@ -19,6 +19,7 @@ import sqlalchemy as sa
 from flowkit import FlowFile, Reject
 from flowkit.expressions import TemplateError
 from flowkit.model.traces import ORDER_STEP, order_at, order_of
+from flowkit.model.watches import ALL_CONTENT
 from flowkit.processors.sql import markers
 from flowkit.processors.sql.base import NoTable
 from flowkit.processors.sql.csv_nulls import with_nulls
@@ -27,7 +28,7 @@ from flowkit.processors.sql.new_table import create_table
 from flowkit.processors.sql.partitions import Partitions, Verdict
 from flowkit.processors.sql.recent_keys import RecentKeys
 from flowkit.processors.sql.target import Mode, Row, Target
-from flowkit.records import CSV, Chunk, Reader
+from flowkit.records import CSV, Chunk, Format, Reader, read
 
 if TYPE_CHECKING:
     from flowkit.processors.sql.put_record import PutDatabaseRecord
@@ -142,6 +143,7 @@ class Loading:
             self._leave_out(load, piece, flowfile, {EVERY_RECORD: None})
             return
         if has_no_records(flowfile):
+            _check_header(FlowFile(flowfile.attributes.get(ALL_CONTENT, ""), flowfile.attributes), target, None)
             return
         source = step.read(flowfile)
         if not partition and flowfile.size > _SMALL_FILE:
@@ -160,6 +162,8 @@ class Loading:
             start += length(chunk)
             if flowfile.size > _SMALL_FILE or self._rows_waiting >= _ROWS_AT_ONCE:
                 self._flush()
+        if not start and step.mode == "replace":
+            _check_header(flowfile, target, source.format)
 
     def _leave_newer_alone(self, waiting: _Waiting, recent: RecentKeys, table: str) -> None:
         order, whole, partial_rows = order_of(waiting.flowfile.origin), [], []
@@ -308,6 +312,22 @@ class _AllPieces(Reader):
                 yield from (source := with_nulls(self._step.read(flowfile)))
                 self.columns = self.columns or source.columns
         self._load.at_fault = self.flowfile
+
+
+def _check_header(flowfile: FlowFile, target: Target, format: Format | None) -> None:
+    """Any one line, such as an error page or the start of a header, reads as a CSV file with no rows."""
+    try:
+        source = read(flowfile, format)
+        if not isinstance(source.format, CSV) or any(map(length, source)):
+            return
+    except Reject:
+        return
+    known = [name for name in source.columns if target.find(name)]
+    if len(known) < len(source.columns) and not (known and flowfile.content.endswith((b"\n", b"\r"))):
+        raise Reject(
+            f"It has no rows, and {flowfile.content[:80].decode(errors='replace').strip()!r} is not a header for the "
+            f"table {target.name!r}, so the old rows stay. To clear them, send a file with just the header."
+        )
 
 
 def has_no_records(flowfile: FlowFile) -> bool:

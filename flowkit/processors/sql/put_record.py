@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import Literal
 
+import sqlalchemy as sa
 from pydantic import Field
 
 from flowkit import Context, FlowFile, Session, Text, Unavailable
@@ -101,7 +102,7 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
             return
         # A job starts only once the state of the one before is on the disk, so those FlowFiles cannot come again.
         earlier, turn = session.state.get("loaded", ([], 0))
-        with self._database.transaction(context) as database:
+        with self._transaction(context) as database:
             if not self._has_markers:
                 markers.create_table(database)
             Markers(database, self._step).release(earlier, turn)
@@ -122,9 +123,17 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
 
     def on_stop(self, context: Context) -> None:
         if self._synced[0]:
-            with suppress(Unavailable, StatementError), self._database.transaction(context) as database:
+            with suppress(Unavailable, StatementError), self._transaction(context) as database:
                 Markers(database, self._step).release(*self._synced)
         super().on_stop(context)
+
+    @contextmanager
+    def _transaction(self, context: Context) -> Iterator[sa.Connection]:
+        with self._database.transaction(context) as database:
+            if database.dialect.name in ("mysql", "mariadb") and self.mode != "replace":
+                # Gap locks around one step's markers would deadlock with another's. A replace needs such locks.
+                database.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            yield database
 
     def _commit(
         self,
@@ -135,7 +144,7 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
         fail: Callable[[Sequence[Load], Exception], None],
     ) -> list[Load]:
         """Load as many as possible in each transaction. Gives those that are in the table."""
-        transaction = partial(self._database.transaction, context)
+        transaction = partial(self._transaction, context)
         surroundings = Surroundings(context.flow, session.store_id, context.now(), transaction)
         done: list[Load] = []
 
@@ -166,12 +175,17 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
                 noted = Markers(database, self._step).with_left_out(uncounted)
         flowfiles, outdated = [], []
         for flowfile, rows in loaded:
-            if rows is None and flowfile.uuid in noted:
+            # Rejected records that have come back must be taken out of their rejections for `loaded`.
+            if (rows is None and flowfile.uuid in noted) or flowfile.attributes.get("rejected.step") == self.name:
                 counts = self._sort_records(session, context, flowfile)
             else:
                 counts = Counter(loaded=self._count_records(flowfile) if rows is None else rows)
                 if counts["loaded"] and context.is_connected("loaded"):
                     session.transfer(session.clone(flowfile), "loaded")
+            if self.mode == "replace" and not counts.total() and "fragment.index" not in flowfile.attributes:
+                context.log.warning(
+                    "%r came to no rows, so none replace the old ones.", flowfile.attributes.get("filename")
+                )
             if counts["outdated"]:
                 session.count("rows outdated", counts["outdated"])
                 outdated.append(flowfile.attributes.get("filename"))

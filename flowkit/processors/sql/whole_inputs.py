@@ -143,8 +143,11 @@ def _waiting_for(stuck: list[Input]) -> str:
         return ""
     first = stuck[0]
     places = ", ".join(f"{count} at {step!r}" for step, count in sorted(first.held.items()))
+    advice = "Retry those to load it. Purging a piece gives the load up"
+    if first.has_rejected:
+        advice += ", while purging rejected records loads the rest without them"
     others = " Other inputs wait too." if len(stuck) > 1 else ""
     return (
         f"{first.attributes.get('filename')!r} is not loaded, and the old rows stay, since pieces of it are held: "
-        f"{places}. Retry or purge those.{others}"
+        f"{places}. {advice}.{others}"
     )

@@ -18,6 +18,7 @@ def load(db, *flowfiles, table="t", **properties):
 
 @pytest.mark.parametrize("create", [False, True])
 @pytest.mark.parametrize("writer", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
 def test_values_survive_the_trip(db, writer, create):
     is_pg = db.engine.name == "postgresql"
     columns = f"n {'NUMERIC' if is_pg else 'TEXT'}, d DATE, z TIMESTAMPTZ, b {'BYTEA' if is_pg else 'BLOB'}, s TEXT"
@@ -99,9 +100,8 @@ def test_names_from_data_are_quoted_or_refused(db):
     files = [FlowFile(json.dumps(record), {"filename": "a.json", "to": to}) for to in ("Order 1", "a.b", "x;y")]
     out = load(db, *files, table="{{ to }}", create_table=True)
     assert len(out["failure"]) == 2
-    assert run(ExecuteSQL('SELECT * FROM "Order 1"', connection=db.url), connections="real")["success"][
-        0
-    ].records() == [record]
+    query = f"SELECT * FROM {db.engine.dialect.identifier_preparer.quote('Order 1')}"
+    assert run(ExecuteSQL(query, connection=db.url), connections="real")["success"][0].records() == [record]
 
 
 def test_equal_flowfiles_are_no_repeats_and_leave_no_markers(db):
@@ -159,12 +159,14 @@ def test_a_new_table_holds_text_that_only_looks_like_a_date(db, odd):
 
 
 @pytest.mark.parametrize("fraction", ["1.5", "1.50"])
+@pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
 def test_a_new_table_keeps_every_digit_of_a_long_integer_among_fractions(db, fraction):
     assert not load(db, csv(f"id,n\n1,12345678901234567\n2,{fraction}\n"), create_table=True)["failure"]
     assert db("SELECT CAST(n AS TEXT) FROM t ORDER BY id") == [("12345678901234567",), (fraction,)]
 
 
 @pytest.mark.parametrize("number", ["1e400", "-1e400", "1e-400", "1" + "0" * 400], ids=lambda text: text[:6])
+@pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
 def test_a_number_beyond_a_floats_range_becomes_neither_infinity_nor_zero(db, number):
     db("CREATE TABLE t (f FLOAT)")
     lines = FlowFile(f'{{"f": {number}}}', {"filename": "a.jsonl"})
@@ -174,6 +176,7 @@ def test_a_number_beyond_a_floats_range_becomes_neither_infinity_nor_zero(db, nu
 
 
 @pytest.mark.parametrize("column", ["NUMERIC", "JSON", "TEXT"])
+@pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
 def test_a_huge_number_arrives_as_written_or_not_at_all(db, column):
     db(f"CREATE TABLE t (n {column})")
     out = load(db, FlowFile('{"n": 1e400}', {"filename": "a.jsonl"}))
@@ -203,3 +206,10 @@ def test_a_file_that_fails_beside_a_new_table_takes_no_other_with_it(db):
     lines = [FlowFile(json.dumps({"id": id}), {"filename": "a.jsonl"}) for id in (1, 2, "x")]
     out = load(db, *lines, create_table=True)
     assert (len(out["success"]), len(out["failure"]), db("SELECT id FROM t ORDER BY id")) == (2, 1, [(1,), (2,)])
+
+
+def test_rejected_rows_that_come_back_reach_loaded_as_rows(db):
+    db("CREATE TABLE t (id INT)")
+    (rejected,) = load(db, csv("id\n1\ntwo"), bad_rows="reject")["failure"]
+    out = load(db, rejected.replace(content=rejected.content.replace(b'"two"', b"2")), bad_rows="reject")
+    assert [each.records() for each in out["loaded"]] == [[{"id": 2}]]

@@ -25,9 +25,8 @@ KILLS = 8
 def prepare(db):
     db(
         "CREATE TABLE a (id INT PRIMARY KEY)",
-        f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS}) "
-        "INSERT INTO a SELECT i FROM n",
-        "CREATE TABLE t (id INT CHECK (id / 30 * 30 != id))",
+        f"INSERT INTO a VALUES {', '.join(f'({id})' for id in range(1, ROWS + 1))}",
+        f"CREATE TABLE t (id INT CHECK (id NOT IN {tuple(range(30, ROWS + 1, 30))}))",
     )
 
 

@@ -10,6 +10,7 @@ import pytest
 from flowkit import Flow, FlowFile, Processor, Queue, Reject, processor, record_processor, source
 from flowkit.engine.control import operate
 from flowkit.engine.operations import Purge, Retry, Selection
+from flowkit.engine.steering import Steer
 from flowkit.processors import (
     ConvertRecord,
     DetectDuplicate,
@@ -27,6 +28,7 @@ from flowkit.processors import (
     SplitText,
     UnpackContent,
     UpdateAttribute,
+    WhenDone,
 )
 from flowkit.project import operating
 from flowkit.store.place import store_folder
@@ -492,3 +494,46 @@ def test_a_piece_whose_row_is_damaged_fails_the_others(db):
     damage = "UPDATE batches SET columns = x'00' WHERE id IN (SELECT batch FROM queued WHERE step = 'refuse')"
     sql(damage, path=store_folder("f") / "store.db")
     assert (job(), job.summary.held, job.summary.queued) == (OLD, 3, 0)
+
+
+@pytest.mark.parametrize("makers", [[], [SplitRecord], [lambda: SplitText(lines=9, header_lines=1)]])
+@pytest.mark.parametrize("junk", ["<html>502 Bad Gateway</html>", "Service unavailable\n", "id,na"])
+def test_one_line_that_is_no_header_clears_nothing(db, junk, makers):
+    job = Job(db, through(*makers), "id INT, name TEXT")
+    assert (job(("a.csv", junk)), job.summary.held) == (OLD, 1)
+
+
+@pytest.mark.parametrize("stopped", ["split_record", "load"])
+def test_a_renamed_step_carries_on_with_the_inputs_that_were_on_their_way(db, stopped):
+    def drain(name):
+        with Flow("f") as flow:
+            given(files=files) >> SplitRecord() >> PutDatabaseRecord("t", mode="replace", connection=db.url, name=name)
+        return flow.run(drain=True)
+
+    db("CREATE TABLE t (id INT)")
+    files = []
+    drain("load")
+    operate(store_folder("f"), Steer(stopped, "stop"))
+    files.append(ids(1, 2))
+    drain("load")
+    drain("renamed")
+    operate(store_folder("f"), Retry(Selection(), "renamed") if stopped == "load" else Steer(stopped, "start"))
+    drain("renamed")
+    assert db("SELECT id FROM t ORDER BY id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "held", "waiting", "loaded"), [((1, 3), "0", "0", 2), ((), "0", "0", 1), ((1, 2, 3), "1", "2", None)]
+)
+def test_when_done_tells_of_a_load_a_clearing_and_a_load_that_is_held_up(db, numbers, held, waiting, loaded):
+    def wire(files, load):
+        files >> SplitRecord() >> refuse(texts=["2"]) >> load
+        WhenDone(files) >> note(seen=seen)
+
+    seen = []
+    job = Job(db, wire)
+    job(ids(*numbers))
+    (report,) = seen
+    assert (report.attributes["done.held"], report.attributes["done.waiting"]) == (held, waiting)
+    assert json.loads(report.content).get("load", {}).get("success") == loaded
+    assert bool(job.units_left) == bool(job.summary.held)
