@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 from pydantic import Field
 
@@ -16,30 +16,15 @@ from flowkit.processors.files.confinement import file_inside, rendered_path
 from flowkit.processors.files.neighbours import FileSink, Output, output_of
 from flowkit.processors.files.reach import ANY_NAME
 from flowkit.processors.files.sandbox import announce_write
-from flowkit.processors.files.stamps import Stamp, stamp_at, stamp_of
+from flowkit.processors.files.stamps import Stamp, stamp_of
 from flowkit.store import disk
 from flowkit.store.content import CHUNK, SMALL
 from flowkit.store.copying import copy_blocks
 
-_MOST_REMEMBERED = 100_000
-_TAKEN = "%s was gone when the step resumed, so it counts as delivered and taken. If it was not, replay FlowFile %s."
+_Staged = tuple[str, str, str, Stamp]
+"""A written file's folder, its final name, its FlowFile's uuid, and its stamp."""
 _IN_CACHE = 4 * CHUNK
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-
-
-class _Staged(NamedTuple):
-    """A written file. The checkpoint has it as a plain tuple."""
-
-    folder: str
-    name: str
-    uuid: str
-    stamp: Stamp
-    folder_inode: int | None = None
-    """Of the folder in which its hidden name was synced. Without it, that name may have been lost to a power cut."""
-
-
-_Setback = tuple[str, str | None]
-"""The hidden file of a FlowFile that was not delivered, and why it fails, or None to write it again."""
 
 
 class PutFile(FileSink):
@@ -64,35 +49,28 @@ class PutFile(FileSink):
     def output(self) -> Output | None:
         return output_of(self.directory, self.filename.constant if isinstance(self.filename, Template) else ANY_NAME)
 
-    def on_start(self, context: Context) -> None:
-        self._unnamed: set[str] = set()
-        """The uuids of the files that this process has written, and knows that it has not renamed."""
-
     def on_trigger(self, session: Session, context: Context) -> None:
         # Hidden files are written and recorded in one trigger, and renamed in the next. So after a crash,
-        # a hidden file that is gone has been delivered, even if a reader of the folder has taken it since.
+        # the record tells a file of this FlowFile's from another of the same name.
         batch, plan = session.get_batch(), session.position
-        if isinstance(plan, dict):
-            self._publish(session, context, batch, plan)
-            return
         if plan is not None:
-            batch = _give_up(session, batch, dict(plan))
+            batch = self._publish(session, batch, plan)
         if batch:
             self._stage(session, batch)
 
     def _stage(self, session: Session, batch: Batch) -> None:
         batch, (directories, names) = evaluated(session, batch.loaded(), self._render)
-        resolve, prepare = cache(partial(rendered_path, self.directory)), cache(_prepare)
-        plan: dict[int, tuple[str, str, str, Stamp, int]] = {}
+        resolve, prepare = cache(partial(rendered_path, self.directory)), cache(disk.make_folders)
+        plan: dict[int, _Staged] = {}
         written: list[int] = []
-        by_device: defaultdict[int, dict[str, None]] = defaultdict(dict)
+        by_device: defaultdict[int, list[str]] = defaultdict(list)
         try:
             for index, (flowfile, directory, name) in enumerate(zip(batch, directories, names, strict=True)):
                 try:
                     folder, name = file_inside(resolve(directory), name)
                     self._refuse_loop(f"{folder}/{name}")
                     announce_write(f"{folder}/{name}", changes=self.conflict == "replace")
-                    folder_inode = prepare(folder)
+                    prepare(folder)
                     uuid = flowfile.uuid
                     temporary = _temporary(folder, uuid)
                     status = _write(flowfile, temporary)
@@ -101,18 +79,15 @@ class PutFile(FileSink):
                         raise
                     session.fail(flowfile, error)
                     continue
-                plan[flowfile.number] = folder, name, uuid, stamp_of(status), folder_inode
-                by_device[status.st_dev] |= {temporary: None, folder: None}
+                plan[flowfile.number] = folder, name, uuid, stamp_of(status)
+                by_device[status.st_dev].append(temporary)
                 written.append(index)
             for paths in by_device.values():
                 disk.sync_all(paths)
         except BaseException:
-            for folder, _, uuid, *_ in plan.values():
+            for folder, _, uuid, _ in plan.values():
                 disk.discard(_temporary(folder, uuid))
             raise
-        if len(self._unnamed) > _MOST_REMEMBERED:  # They were purged, or renamed by another process.
-            self._unnamed.clear()
-        self._unnamed.update(staged[2] for staged in plan.values())
         if plan:
             session.checkpoint(batch.select(written), plan)
 
@@ -121,39 +96,35 @@ class PutFile(FileSink):
             return self.directory.render_all(batch), self.filename.render_all(batch)
         return self.directory.render_all(batch), [name or "" for name in batch.column("filename")]
 
-    def _publish(self, session: Session, context: Context, batch: Batch, plan: dict[int, Any]) -> None:
-        """Give written files their names."""
+    def _publish(self, session: Session, batch: Batch, plan: dict[int, _Staged]) -> Batch:
+        """Give written files their names, and give back the FlowFiles whose files must be written again."""
         done: list[int] = []
-        setbacks: dict[int, _Setback] = {}
+        lost: list[int] = []
         sent: defaultdict[str, list[int]] = defaultdict(list)
         folders = set()
         filenames = batch.column("filename")
         # Of two FlowFiles that replace one file, the later has the last word, also on a repeat.
         last = {staged[:2]: staged[3] for staged in plan.values()} if self.conflict == "replace" else {}
         for index, number in enumerate(batch.numbers):
-            folder, planned, uuid, stamp = plan[number][:4]
+            staged = folder, planned, uuid, stamp = plan[number]
             try:
                 name = self._rename(folder, planned, uuid)
             except FileNotFoundError:
-                staged = _Staged(*plan[number])
                 name = _find_published(staged, {stamp, last.get((folder, planned), stamp)})
                 if name is None:
-                    if not self._was_taken(staged):
-                        setbacks[index] = _temporary(folder, uuid), None
-                        continue
-                    if not (self.conflict == "ignore" and os.path.lexists(f"{folder}/{planned}")):
-                        context.log.warning(_TAKEN, f"{folder}/{planned}", uuid)
-                        name = planned
+                    lost.append(index)
+                    continue
             except (OSError, Reject) as error:
                 if disk.is_full(error):
                     raise
+                disk.discard(_temporary(folder, uuid))
+                # A retry would start from a new checkpoint, and so never run out of attempts.
                 reason = (
                     f"Cannot write {planned!r} in {folder}: {error.strerror}." if isinstance(error, OSError) else error
                 )
-                setbacks[index] = _temporary(folder, uuid), str(reason)
+                session.fail(batch[index], Reject(reason))
                 continue
             done.append(index)
-            self._unnamed.discard(uuid)
             if name is not None:
                 folders.add(folder)
                 # One record serves all the files that are named as their FlowFiles are.
@@ -165,17 +136,7 @@ class PutFile(FileSink):
             session.report("send", batch.select(indexes), place)
         named = batch.with_columns({"filename": filenames}) if self.conflict == "rename" else batch
         session.transfer(named.select(done), "success")
-        if setbacks:
-            # Recorded before their hidden files are touched, or a crash would make them look delivered.
-            numbers = batch.numbers
-            session.checkpoint(batch.select(list(setbacks)), [(numbers[row], each) for row, each in setbacks.items()])
-
-    def _was_taken(self, staged: _Staged) -> bool:
-        """Whether a file that is under neither of its names was renamed, and not removed while it was hidden."""
-        if staged.uuid in self._unnamed or os.path.lexists(_temporary(staged.folder, staged.uuid)):
-            return False
-        folder = stamp_at(staged.folder)
-        return folder is not None and folder[0] == staged.folder_inode
+        return batch.select(lost)
 
     def _rename(self, folder: str, name: str, uuid: str) -> str | None:
         """Give the name that the file now has, or None if it was not wanted."""
@@ -199,25 +160,6 @@ class PutFile(FileSink):
         return name
 
 
-def _give_up(session: Session, batch: Batch, setbacks: dict[int, _Setback]) -> Batch:
-    """Fail the FlowFiles that could not have their names, and give back those to write again."""
-    again = []
-    for index, number in enumerate(batch.numbers):
-        temporary, reason = setbacks[number]
-        disk.discard(temporary)
-        if reason is None:
-            again.append(index)
-        else:
-            # A retry would start from a new checkpoint, and so never run out of attempts.
-            session.fail(batch[index], Reject(reason))
-    return batch.select(again)
-
-
-def _prepare(folder: str) -> int:
-    disk.make_folders(folder)
-    return os.stat(folder).st_ino
-
-
 def _temporary(folder: str, uuid: str) -> str:
     return f"{folder}/.{uuid}.tmp"
 
@@ -227,7 +169,7 @@ def _other_name(name: str, uuid: str) -> str:
 
 
 def _find_published(staged: _Staged, ours: set[Stamp]) -> str | None:
-    folder, planned, uuid, *_ = staged
+    folder, planned, uuid, _ = staged
     for name in (planned, _other_name(planned, uuid)):
         path = f"{folder}/{name}"
         if os.path.lexists(path) and stamp_of(os.lstat(path)) in ours:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from flowkit import Flow, FlowFile, Session, testing
+from flowkit import Flow, FlowFile, testing
 from flowkit.processors import AppendFile, GetFile, PutFile, UpdateAttribute
 from flowkit.project import operating
 from flowkit.store import disk
@@ -67,41 +67,7 @@ def test_equal_content_is_not_mistaken_for_a_repeat():
     assert "already exists" in failed.attributes["error.message"]
 
 
-@pytest.mark.parametrize("conflict", ["fail", "replace", "rename", "ignore"])
-def test_a_file_that_a_reader_took_before_the_commit_is_not_written_again(monkeypatch, conflict):
-    interrupt_once(monkeypatch, disk, "sync_folders", lambda: os.unlink("out/a"))
-    assert len(run(PutFile("out", conflict=conflict), [named("a"), named("b")])["success"]) == 2
-    assert files() == {"b": b"new"}
-
-
-def test_a_hidden_file_that_is_swept_away_is_written_again(monkeypatch):
-    interrupt_once(monkeypatch, disk, "rename_new", lambda: [path.unlink() for path in Path("out").iterdir()])
-    assert len(run(PutFile("out"), [named("a"), named("b")])["success"]) == 2
-    assert files() == {"a": b"new", "b": b"new"}
-
-
-@pytest.mark.parametrize("is_replaced", [False, True])
-def test_the_files_of_a_folder_that_is_gone_are_written_again(monkeypatch, is_replaced):
-    interrupt_once(monkeypatch, disk, "sync_folders", lambda: (os.rename("out", "x"), is_replaced and os.mkdir("out")))
-    assert len(run(PutFile("out"), [named("a")])["success"]) == 1
-    assert files() == {"a": b"new"}
-
-
-def test_a_refused_file_does_not_pass_for_a_delivered_one(monkeypatch):
-    run(PutFile("out"), [named("a", b"old")])
-    interrupt_once(monkeypatch, disk, "sync_folders", lambda: os.unlink("out/a"))
-    assert len(run(PutFile("out"), [named("a")])["success"]) == 1
-    assert files() == {"a": b"new"}
-
-
-def test_a_checkpoint_whose_hidden_name_was_never_synced_is_written_again(monkeypatch):
-    checkpoint = Session.checkpoint
-
-    def without_the_folder(session, batch, plan):
-        monkeypatch.setattr(Session, "checkpoint", checkpoint)
-        checkpoint(session, batch, {number: staged[:4] for number, staged in plan.items()})
-
-    monkeypatch.setattr(Session, "checkpoint", without_the_folder)
+def test_a_file_that_vanished_before_the_commit_is_written_again(monkeypatch):
     interrupt_once(monkeypatch, disk, "sync_folders", lambda: os.unlink("out/a"))
     assert len(run(PutFile("out"), [named("a"), named("b")])["success"]) == 2
     assert files() == {"a": b"new", "b": b"new"}
@@ -158,7 +124,7 @@ def test_content_is_synced_before_the_rename_and_the_folder_after(monkeypatch):
     record("sync", lambda path: "sync folder" if os.path.isdir(path) else "sync file")
     record("rename_new", lambda source, target: "rename")
     run(PutFile("out"), [named("a")])
-    assert calls == ["write", "sync file", "sync folder", "rename", "sync folder"]
+    assert calls == ["write", "sync file", "rename", "sync folder"]
 
 
 @pytest.mark.parametrize("folder", ["flows", "processors/sub", ".flowkit", "Flows"])
