@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from flowkit.model.claims import Claim, Claims
 from flowkit.model.errors import Reject
@@ -116,6 +117,11 @@ class FlowFile:
     @property
     def size(self) -> int:
         return self._stored()[1].size if self._data is None else len(self._data)
+
+    @property
+    def checksum(self) -> int:
+        """Of the content, which is not read for it."""
+        return self._claim.checksum if self._claim else xxh3_64_intdigest(self._data or b"")
 
     @property
     def attributes(self) -> Attributes:

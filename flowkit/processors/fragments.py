@@ -32,7 +32,7 @@ class Fragments:
         *,
         first: int,
         total: int | None,
-        common: Mapping[str, str] | None = None,
+        common: Mapping[str, str | None] | None = None,
         numbered: Mapping[str, Numbered] | None = None,
         offsets: Iterable[int] | None = None,
     ) -> Batch:

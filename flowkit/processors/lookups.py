@@ -12,7 +12,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain, repeat
 from typing import Any, BinaryIO, Protocol
 
 import apsw
@@ -21,31 +20,29 @@ from flowkit import Context, FlowFile, Reject, Unavailable
 from flowkit.model.errors import did_you_mean
 from flowkit.model.units import seconds
 from flowkit.records import Format, Reader, Record, as_format, read, spell
+from flowkit.records.types import Type, Types, common
 
 Key = tuple[str, ...]
+_IN_MEMORY = 8 * 1024 * 1024
+"""In bytes of columns, which take about ten times that as dicts."""
 _whole_number = re.compile(r"(0|-?[1-9][0-9]*)\.0+").fullmatch
 
 
 def key_of(record: Record, fields: Iterable[str]) -> Key | None:
+    return key_from([spell(record.get(field)) for field in fields])
+
+
+def key_from(texts: Sequence[str | None]) -> Key | None:
     """Keys match by their text, so 7, 7.0 and "7" are one, and "007" is another. An empty one matches nothing."""
-    return _key([spell(record.get(field)) for field in fields])
-
-
-def keys_of(records: Sequence[Record], fields: Iterable[str]) -> list[Key | None]:
-    """Each record's `key_of`, worked out once for each spelling."""
-    spellings = list(zip(*(map(spell, map(dict.get, records, repeat(field))) for field in fields), strict=True))
-    keys = {texts: _key(texts) for texts in set(spellings)}
-    return list(map(keys.__getitem__, spellings))
-
-
-def _key(texts: Sequence[str]) -> Key | None:
-    if not all(texts):
-        return None
-    return tuple([whole[1] if text[-1] == "0" and (whole := _whole_number(text)) else text for text in texts])
+    key = [whole[1] if "." in text and (whole := _whole_number(text)) else text for text in texts if text]
+    return tuple(key) if len(key) == len(texts) else None
 
 
 class Rows(Protocol):
     """A lookup's rows, as they stay for the whole of one FlowFile."""
+
+    types: Types
+    """Of the columns, as far as they are stated."""
 
     def find(self, keys: Collection[Key]) -> Mapping[Key, Sequence[Record]]:
         """For each key that has any, its row; or, if it has rows that differ, at least the first and the last."""
@@ -136,37 +133,57 @@ class _File(FlowFile):
 
 
 class _Index:
-    """Rows by key, in a temporary database that moves to disk once it outgrows its cache."""
+    """Rows by key: those of a small file in a dict, and else in a temporary database that moves to disk as it grows."""
 
     def __init__(self, source: Reader, key: Sequence[str], needed: Collection[str]) -> None:
         if not source.flowfile.size:
             raise Reject("It is empty.")
+        self._rows: dict[Key, list[Record]] = {}
         self._lock = threading.Lock()
-        self._db = apsw.Connection("")
-        self._db.execute(
-            "PRAGMA cache_size = -32768; CREATE TABLE rows (key TEXT PRIMARY KEY, first, last) WITHOUT ROWID"
-        )
-        columns: set[str] = set()
-        with self._db:
-            for chunk in source:
-                for position, reason, _ in chunk.rejected:
-                    raise Reject(f"Record {position} cannot be read. {reason}")
-                columns.update(chain.from_iterable(chunk.records))
-                keyed = ((key_of(record, key), record) for record in chunk.records)
-                self._db.executemany(
-                    "INSERT INTO rows VALUES (?, ?, NULL) ON CONFLICT DO UPDATE SET last = excluded.first "
-                    "WHERE last IS NOT NULL OR first != excluded.first",
-                    [(json.dumps(its_key), _frozen(record)) for its_key, record in keyed if its_key],
-                )
-        columns.update(source.columns)
-        for name in needed if columns else ():
-            if name not in columns:
-                raise Reject(f"It has no column {name!r}.{did_you_mean(name, columns)}")
+        self._db: apsw.Connection | None = None
+        fields: dict[str, Type | None] = {}
+        size = 0
+        for chunk in source:
+            for rejected in chunk.rejected:
+                raise Reject(f"Record {rejected.position} cannot be read. {rejected.reason}")
+            fields |= {name: common(fields.get(name), column.type) for name, column in chunk.columns.items()}
+            keys = map(key_from, zip(*(chunk.column(name).spelled() for name in key), strict=True))
+            for its_key, record in zip(keys, chunk.records, strict=True):
+                if its_key and (rows := self._rows.setdefault(its_key, [record]))[0] is not record:
+                    rows[1:] = [record] if len(rows) > 1 or repr(rows[0]) != repr(record) else []
+            if (size := size + chunk.size) > _IN_MEMORY:
+                self._spill()
+        if self._db:
+            self._spill()
+        fields = source.declared | fields
+        self.types: Types = {name: type for name, type in fields.items() if type}
+        for name in needed if fields else ():
+            if name not in fields:
+                raise Reject(f"It has no column {name!r}.{did_you_mean(name, fields)}")
 
     def find(self, keys: Collection[Key]) -> Mapping[Key, Sequence[Record]]:
+        if not self._db:
+            return self._rows
         wanted = {json.dumps(key): key for key in keys}
         with self._lock:
             found: list[Any] = self._db.execute(
                 "SELECT * FROM rows WHERE key IN (SELECT value FROM json_each(?))", (json.dumps(list(wanted)),)
             ).fetchall()
         return {wanted[key]: [pickle.loads(row) for row in rows if row] for key, *rows in found}
+
+    def _spill(self) -> None:
+        if not self._db:
+            self._db = apsw.Connection("")
+            self._db.execute(
+                "PRAGMA cache_size = -32768; CREATE TABLE rows (key TEXT PRIMARY KEY, first, last) WITHOUT ROWID"
+            )
+        with self._db:
+            self._db.executemany(
+                "INSERT INTO rows VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET last = coalesce(?3, ?2) "
+                "WHERE last IS NOT NULL OR ?3 IS NOT NULL OR first != ?2",
+                [
+                    (json.dumps(key), _frozen(first), _frozen(last[0]) if last else None)
+                    for key, (first, *last) in self._rows.items()
+                ],
+            )
+        self._rows = {}

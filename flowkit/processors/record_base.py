@@ -1,13 +1,12 @@
 """What the processors of records have in common."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 from pydantic import Field
 
 from flowkit.model.flowfile import FlowFile
 from flowkit.model.processor import Processor, TakesInput, UnitOfWork
-from flowkit.records import CSV, Outputs, Reader, ReaderProperty, WriterProperty, read
+from flowkit.records import Outputs, Reader, ReaderProperty, WriterProperty, read
 from flowkit.records.formats import FORMATS
 from flowkit.records.retried import Retried
 from flowkit.session.session import Session
@@ -19,8 +18,7 @@ class RecordProcessor(Processor):
     source = self.read(flowfile)
     with self.outputs(session, source, in_place=True) as outputs:
         for chunk in source:
-            outputs.write("success", chunk.records)
-            outputs.reject(chunk.rejected)
+            outputs.write_chunk(chunk, {"success": chunk})
         outputs.transfer()
     """
 
@@ -40,13 +38,6 @@ class RecordProcessor(Processor):
             original = FORMATS.get(attributes.get("rejected.format"), FORMATS["jsonl"])
             return Reader(flowfile, Retried(original=original, schema=self.reader.schema if self.reader else None))
         return read(flowfile, self.reader)
-
-    def read_to_copy(self, flowfile: FlowFile) -> Reader:
-        """For a step that looks at no value. From CSV to CSV, finding the columns' types would change nothing."""
-        source, writer = self.read(flowfile), self.writer
-        if isinstance(source.format, CSV) and (writer is None or (isinstance(writer, CSV) and not writer.schema)):
-            source.format = replace(source.format, all_text=True)
-        return source
 
     def outputs(
         self,

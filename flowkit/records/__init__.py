@@ -18,12 +18,13 @@ For another engine that reads CSV: `format_of(flowfile, reader)` is the format, 
 names and lines to skip, and `flowkit.records.cells` the rules for numbers and formulas as regular expressions.
 """
 
-from flowkit.records.base import Chunk, Format, Reader, Record, Rejected, Writer
+from flowkit.records.base import Format, Reader, TextFormat, Writer
+from flowkit.records.chunk import Chunk, Record, Rejected
 from flowkit.records.csv_format import CSV, TSV
 from flowkit.records.csv_layout import Layout
 from flowkit.records.formats import ReaderProperty, WriterProperty, as_format, format_of, read
 from flowkit.records.json_formats import JSON, JSONLines
-from flowkit.records.outputs import Outputs, output_attributes, output_name
+from flowkit.records.outputs import Outputs, output_name
 from flowkit.records.parquet import Parquet
 from flowkit.records.values import Number, decode_json, encode_json, snapshot, spell
 from flowkit.records.xlsx import Excel
@@ -44,13 +45,13 @@ __all__ = [
     "ReaderProperty",
     "Record",
     "Rejected",
+    "TextFormat",
     "Writer",
     "WriterProperty",
     "as_format",
     "decode_json",
     "encode_json",
     "format_of",
-    "output_attributes",
     "output_name",
     "read",
     "snapshot",

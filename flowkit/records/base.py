@@ -5,11 +5,11 @@ from __future__ import annotations
 import codecs
 import importlib
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, BinaryIO, ClassVar, NamedTuple, Self, TextIO
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, ClassVar, Self, TextIO
 
 import msgspec
 from pydantic import BaseModel
@@ -18,11 +18,13 @@ from flowkit.installing import install_extra
 from flowkit.model.errors import Reject, summary
 from flowkit.model.flowfile import FlowFile
 from flowkit.model.units import format_size
+from flowkit.records.carried import Carried
 from flowkit.records.cells import GUARDED, Guard
+from flowkit.records.chunk import Chunk, Record
+from flowkit.records.origins import Origins, OriginsReader, OriginsWriter
 from flowkit.records.schema import schema_of
-from flowkit.records.values import snapshot
+from flowkit.records.types import Type, common
 
-Record = dict[str, Any]
 Refuse = Callable[[int, str], None]
 """Is told the index of a record that cannot be written, and why."""
 
@@ -32,39 +34,7 @@ LARGEST_RECORD = 64 * 1024 * 1024
 _TINY = 4096
 """Up to this size, setting up a decoding stream costs more than the decoding."""
 _UNWRITABLE = (TypeError, ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
-
-
-class Rejected(NamedTuple):
-    position: int
-    reason: str
-    record: Any
-    """The record as it was read; for one that could not be read, its text."""
-
-
-class Chunk:
-    """Some consecutive records of a file."""
-
-    def __init__(
-        self,
-        records: list[Record],
-        positions: Sequence[int],
-        reread: Callable[[], list[Record]],
-        rejected: Sequence[Rejected] = (),
-    ) -> None:
-        self.records = records
-        self.positions = positions
-        self.rejected = rejected
-        self._reread = reread
-        self._pristine: list[Record] | None = None
-
-    def as_read(self, index: int) -> Record:
-        """A record as it was read, whatever has been done to the dict since."""
-        if self._pristine is None:
-            self._pristine = self._reread()
-        return self._pristine[index]
-
-    def rejection(self, index: int, reason: str) -> Rejected:
-        return Rejected(self.positions[index], reason, self.as_read(index))
+_charset = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE).search
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +45,19 @@ class Format:
     mime_type: ClassVar[str]
     extensions: ClassVar[Sequence[str]]
     """A new file gets the first."""
+    keeps_types: ClassVar[bool] = False
+    """Whether a file states its own types, so that its FlowFile need not carry them."""
 
     schema: type[BaseModel] | None = None
 
     def __post_init__(self) -> None:
         if self.schema is not None and not (isinstance(self.schema, type) and issubclass(self.schema, BaseModel)):
             raise ValueError(f"schema= takes a pydantic model class, not {self.schema!r}.")
+
+    @property
+    def spells_plainly(self) -> bool:
+        """Whether no option gives cells another meaning than they have in a file that a step wrote."""
+        return True
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
         """The records before the schema is applied. It tells `reader` what it learns of the file."""
@@ -94,7 +71,15 @@ class Format:
         """The format that records read in this one are written in, unless another is asked for."""
         return type(self)()
 
-    def encode(self, records: Sequence[Record], like: Reader | None = None) -> bytes:
+    def reads(self, name: str) -> bool:
+        """Whether it gives the same records that the format of this name was given to write."""
+        return name == self.name
+
+    def for_input(self, flowfile: FlowFile, carried: Carried) -> Format:
+        """This format, with the options that it leaves open set as the FlowFile tells."""
+        return self
+
+    def encode(self, records: Sequence[Record] | Chunk, like: Reader | None = None) -> bytes:
         stream = io.BytesIO()
         with self.writer(stream, like) as writer:
             writer.write(records)
@@ -111,6 +96,17 @@ class TextFormat(Format):
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(f"There is no text encoding {self.encoding!r}. Try 'cp1252' or 'utf-16'.") from None
+
+    def for_input(self, flowfile: FlowFile, carried: Carried) -> Format:
+        declared = _charset(flowfile.attributes.get("mime.type", ""))
+        encoding = carried.format.get("encoding") or (declared and declared[1])
+        if self.encoding != "utf-8" or not encoding or (carried.origin and "encoding" not in carried.format):
+            return self
+        try:
+            # What is labelled ASCII is often UTF-8, which reads all that is ASCII.
+            return self if codecs.lookup(encoding).name in ("utf-8", "ascii") else replace(self, encoding=encoding)
+        except (LookupError, ValueError):
+            raise Reject(f"mime.type has the unknown charset {encoding!r}. Name the reader's encoding=.") from None
 
     @property
     def is_utf8(self) -> bool:
@@ -158,11 +154,13 @@ class Reader:
         self.flowfile = flowfile
         self.format = format
         self.name: str = flowfile.attributes.get("filename", "")
-        """The file that the records come from."""
+        carried = Carried.by(flowfile)
+        self.carried = carried if format.reads(carried.format.get("name", format.name)) else Carried()
+        """What the step that wrote the file said of it."""
         self.columns: list[str] = []
         """The fields that the file declares; none for JSON. Known from the first chunk on, or at the end."""
-        self.arrow_schema: Any = None
-        """A Parquet file's own types."""
+        self.types: dict[str, Type] = dict(self.carried.types)
+        """The types that the FlowFile or the file states. Known as `columns` are."""
         self.empty_rows = 0
         """How many rows were passed over because every cell in them was empty."""
 
@@ -171,62 +169,93 @@ class Reader:
         """Whether a step wrote the file, and put a `'` before its formulas."""
         return bool(self.flowfile.attributes.get(GUARDED) == "true")
 
+    @property
+    def declared(self) -> dict[str, Type | None]:
+        """Every field that is known without a record, with its type if that is stated."""
+        fields: dict[str, Type | None] = dict.fromkeys(self.columns)
+        fields.update(self.types)
+        return schema_of(self.format.schema).applied_to(fields) if self.format.schema else fields
+
+    def forget_types(self) -> None:
+        """For a format whose options have it read other fields, or other values, than were written."""
+        self.carried, self.types = self.carried._replace(types={}), {}
+
     def __iter__(self) -> Iterator[Chunk]:
-        model = self.format.schema
+        format, carried = self.format.for_input(self.flowfile, self.carried), self.carried
+        schema = schema_of(format.schema) if format.schema else None
+        origins = OriginsReader(carried.origin) if carried.origin else None
         with self.flowfile.open() as stream:
-            for chunk in self.format.chunks(stream, self):
-                yield _typed(chunk, model) if model else chunk
+            for chunk in format.chunks(stream, self):
+                if self.carried.types:
+                    chunk.declare(self.carried.types)
+                if origins and chunk.rejected:
+                    origins = None  # It is not read as it was written, so they cannot be matched up.
+                if chunk.origins is None:
+                    known = origins.next(len(chunk)) if origins else None
+                    chunk.origins = known or Origins.of(self.name, chunk.positions, chunk.lines)
+                yield schema.typed(chunk, format) if schema else chunk
 
     def records(self) -> Iterator[Record]:
         """One record at a time. One that cannot be read raises Reject."""
         for chunk in self:
-            for position, reason, _ in chunk.rejected:
-                raise Reject(f"Record {position} cannot be read. {reason}")
+            for rejected in chunk.rejected:
+                raise Reject(f"Record {rejected.position} cannot be read. {rejected.reason}")
             yield from chunk.records
 
 
-def _typed(chunk: Chunk, model: type[BaseModel]) -> Chunk:
-    apply = schema_of(model).apply
-    records, kept, rejected = [], [], list(chunk.rejected)
-    for index, record in enumerate(chunk.records):
-        try:
-            records.append(apply(record))
-            kept.append(index)
-        except (ValueError, msgspec.DecodeError) as error:
-            rejected.append(chunk.rejection(index, str(error)))
-    rejected.sort(key=attrgetter("position"))
-    positions = [chunk.positions[index] for index in kept]
-    return Chunk(records, positions, lambda: [snapshot(chunk.as_read(index)) for index in kept], rejected)
-
-
 class Writer:
-    """Writes records to a stream, which it leaves open. The file is complete after `close`, or its `with`."""
+    """Writes records to a stream, which it leaves open. The file is complete after `close`, or its `with`.
+
+    A format's writer defines `write_chunk`, which may use the chunk's `records` or its `columns`.
+    """
 
     def __init__(self, format: Format, stream: BinaryIO, like: Reader | None) -> None:
+        self.format = format
+        self.stream = stream
         self.count = 0
+        self.types: dict[str, Type | None] = {}
+        """Each field that has been written, with the type that holds all its values."""
         self._guard = Guard()
-        self._stream = stream
         self._like = like
+        self._origins = OriginsWriter()
         self._schema = schema_of(format.schema) if format.schema else None
 
-    @property
-    def is_guarded(self) -> bool:
-        """Whether a reader should take off each `'` before a formula. Known once the file is complete."""
-        return self._guard.is_reversible
-
-    def write(self, records: Sequence[Record], refuse: Refuse | None = None) -> None:
+    def write(self, records: Sequence[Record] | Chunk, refuse: Refuse | None = None) -> None:
         """A record that the format or schema cannot take is reported to `refuse`, or else raises Reject."""
+        chunk = records if isinstance(records, Chunk) else self._chunk_of(records)
         try:
-            self._add(records)
+            self._add(chunk)
         except _UNWRITABLE:
-            for index, record in enumerate(records):
-                try:
-                    self._add([record])
-                except _UNWRITABLE as error:
-                    reason = f"cannot be written: {summary(error).partition(': ')[2].rstrip('.')}."
-                    if refuse is None:
-                        raise Reject(f"Record {self.count + 1} {reason}") from None
-                    refuse(index, f"The record {reason}")
+            self._add_singly(chunk.in_python(), 0, refuse)
+
+    def write_chunk(self, chunk: Chunk) -> None:
+        """Write all of its records, or raise TypeError or ValueError and write none."""
+        raise NotImplementedError
+
+    def types_in(self, chunk: Chunk) -> dict[str, Type | None]:
+        """A format that never makes the columns may have a quicker way."""
+        return {name: column.type for name, column in chunk.columns.items()}
+
+    def fields(self) -> dict[str, Type | None]:
+        """Those of the records so far. With no records, those that the schema or the input declares."""
+        if self.count:
+            return self.types
+        return dict(self._schema.types) if self._schema else self._like.declared if self._like else {}
+
+    def carried(self) -> Carried:
+        """What a reader needs to get back the same values."""
+        fields = {} if self.format.keeps_types else self.fields()
+        types = {name: type for name, type in fields.items() if type and isinstance(name, str)}
+        options = {"name": self.format.name} if types else {}
+        if isinstance(self.format, TextFormat) and not self.format.is_utf8:
+            options["encoding"] = self.format.encoding
+        return Carried(types, options, self._origins.text())
+
+    def attributes(self, checksum: int) -> dict[str, str | None]:
+        """For the FlowFile, once the file is complete. `checksum` is that FlowFile's."""
+        is_guarded = "true" if self._guard.is_reversible else None
+        described = {"mime.type": self.format.mime_type, "record.count": str(self.count), GUARDED: is_guarded}
+        return described | self.carried().attributes(checksum)
 
     def close(self) -> None:
         """Finish the file."""
@@ -244,24 +273,37 @@ class Writer:
         finally:
             self.discard()
 
-    def _add(self, records: Sequence[Record]) -> None:
-        if records:
-            self._write(list(map(self._schema.apply, records)) if self._schema else records)
-            self.count += len(records)
+    def _chunk_of(self, records: Sequence[Record]) -> Chunk:
+        chunk = Chunk(list(records))
+        chunk.hints = {name: type for name, type in self._like.declared.items() if type} if self._like else {}
+        return chunk
 
-    def _write(self, records: Sequence[Record]) -> None:
-        """Write all of them, or raise and write none."""
-        raise NotImplementedError
+    def _add(self, chunk: Chunk) -> None:
+        if not len(chunk):
+            return
+        if self._schema:
+            chunk = self._schema.typed(chunk, self.format, is_strict=True)
+        found = self.types_in(chunk)
+        self.write_chunk(chunk)
+        self.count += len(chunk)
+        self._origins.add(chunk.origins)
+        if found != self.types:
+            self.types |= {name: common(self.types.get(name), type) for name, type in found.items()}
 
-    def _declared_columns(self) -> Iterable[str]:
-        """The columns of a file with no records."""
-        if self._schema or not self._like:
-            return self._schema.types if self._schema else ()
-        model = self._like.format.schema
-        if model is None:
-            return self._like.columns
-        schema = schema_of(model)
-        return dict.fromkeys([*schema.types, *(name for name in self._like.columns if name not in schema.read_types)])
+    def _add_singly(self, chunk: Chunk, first: int, refuse: Refuse | None) -> None:
+        """Find the records that cannot be written, in ever smaller parts."""
+        size = max(1, len(chunk) // 16)
+        for start in range(0, len(chunk), size):
+            try:
+                self._add(part := chunk.slice(start, start + size))
+            except _UNWRITABLE as error:
+                if size > 1:
+                    self._add_singly(part, first + start, refuse)
+                    continue
+                reason = f"cannot be written: {summary(error).partition(': ')[2].rstrip('.')}."
+                if refuse is None:
+                    raise Reject(f"Record {self.count + 1} {reason}") from None
+                refuse(first + start, f"The record {reason}")
 
 
 def too_large(line: int, unit: str = "line") -> Reject:

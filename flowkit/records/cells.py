@@ -1,61 +1,50 @@
-"""What the text of a CSV cell means. The patterns match whole cells, and work in Python and in RE2 (DuckDB).
+"""What the text of a cell means. The patterns match whole cells, and work in Python and in RE2 (Arrow, DuckDB).
 
-A column has the first of `KINDS` whose pattern matches every non-empty cell in the whole file. With no such kind,
-or no non-empty cell, it is text. An empty cell is None in a column of numbers, and "" in one of text.
-
-    integer   7, -12      BIGINT
-    float     2.5, 3.0    DOUBLE
-    number    2.5, 3      DOUBLE, whose whole values are written without ".0"
-
-A cell of a float or number column also has at most `LONGEST_FLOAT` characters, so that a double holds its digits.
+With no schema, each cell speaks for itself, whatever else is in its column. An ordinary number is a number, and keeps
+its spelling. What has a leading zero or a plus sign, more than 18 digits and no point, or an exponent and neither a
+point nor a sign, is likelier to be an identifier, and is text.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-_WHOLE = "0|-?[1-9][0-9]{0,%d}"
-# Below 0.0001 a double is written with an exponent.
-_FRACTION = r"-?(?:[1-9][0-9]*\.[0-9]*[1-9]|0\.0{0,3}[1-9](?:[0-9]*[1-9])?)"
-KINDS = {
-    "integer": _WHOLE % 17,
-    "float": rf"{_FRACTION}|(?:{_WHOLE % 14})\.0",
-    "number": f"{_FRACTION}|{_WHOLE % 14}",
-}
-LONGEST_FLOAT = 16
+from flowkit.records.values import exact_float
+
+INTEGER = "0|-?[1-9][0-9]{0,17}"
+NUMBER = rf"{INTEGER}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]{{1,3}})?|e[-+][0-9]{{1,3}})"
 
 FORMULA = r"'*[ \t\r\n]*(?:=|[-+@][^(|!]*(?:[A-Za-z][A-Za-z0-9._]* *\(|[|!]))"
 """The start of a text cell that a spreadsheet would run, or would but for the `'` before it."""
 GUARDED = "csv.guarded"
 """The attribute of a CSV file in which each `'` before a formula is the writer's, for a reader to take off."""
 
-_COLUMNS = {kind: re.compile(f"(?:(?:{pattern})?,)*+").fullmatch for kind, pattern in KINDS.items()}
+is_number = re.compile(NUMBER).fullmatch
+_number = re.compile(f"({INTEGER})|{NUMBER}").fullmatch
+_are_integers = re.compile(f"(?:(?:{INTEGER}),)*+").fullmatch
+_has_number = re.compile(f",(?:{NUMBER}),").search
 # A run of letters is entered only at its end, or a long cell would take quadratic time.
 _is_formula = re.compile(r"'*+[ \t\r\n]*+(?:=|[-+@]([^(|!]*+)([(|!]))").match
 _is_call = re.compile(r" *+[0-9._]*+[A-Za-z]").match
 _may_hold_formula = re.compile(r"\0['\s]*+(?:=|[-+@][^(|!\0]*+[(|!])").search
 
-CONVERTERS: dict[str, Callable[[str], Any]] = {
-    "integer": int,
-    "float": float,
-    "number": lambda cell: float(cell) if "." in cell else int(cell),
-}
+
+def cell_value(cell: str) -> Any:
+    return (int(cell) if number[1] else exact_float(cell)) if (number := _number(cell)) else cell
 
 
-def kinds_left(kinds: Sequence[str], cells: Sequence[str]) -> list[str]:
-    """Those of the kinds that these cells allow."""
-    joined = ",".join(cells) + ","
-    left = [kind for kind in kinds if _COLUMNS[kind](joined)]
-    if left and joined.count(",") != len(cells):
-        return []
-    if left and left != ["integer"] and max(map(len, cells)) > LONGEST_FLOAT:
-        return ["integer"] if "integer" in left else []
-    return left
+def has_number(cells: Sequence[str]) -> bool:
+    return bool(_has_number(f",{','.join(cells)},")) and any(map(is_number, cells))
 
 
-def converted(kind: str, cells: Sequence[str]) -> list[Any]:
-    convert = CONVERTERS[kind]
-    return list(map(convert, cells)) if all(cells) else [convert(cell) if cell else None for cell in cells]
+def cell_values(cells: Sequence[Any]) -> list[Any]:
+    """Each cell's value. None stays None."""
+    joined = ",".join(filter(None, cells)) + ","
+    if not _has_number("," + joined):
+        return list(cells)
+    if joined.count(",") == len(cells) and all(cells) and _are_integers(joined):
+        return list(map(int, cells))
+    return [cell and cell_value(cell) for cell in cells]
 
 
 def is_formula(cell: str) -> bool:
@@ -69,11 +58,12 @@ class Guard:
     def __init__(self) -> None:
         self._added = self._found = False
 
-    def __call__(self, cells: Sequence[str]) -> Sequence[str]:
-        joined = "\0" + "\0".join(cells)
-        if not _may_hold_formula(joined) and joined.count("\0") == len(cells):
+    def __call__(self, cells: Sequence[Any]) -> Sequence[Any]:
+        present = list(filter(None, cells))
+        joined = "\0" + "\0".join(present)
+        if not _may_hold_formula(joined) and joined.count("\0") == len(present):
             return cells
-        return [self._as_text(cell) if is_formula(cell) else cell for cell in cells]
+        return [self._as_text(cell) if cell and is_formula(cell) else cell for cell in cells]
 
     @property
     def is_reversible(self) -> bool:
@@ -88,7 +78,7 @@ class Guard:
         return "'" + formula
 
 
-def unguarded(cells: Sequence[str]) -> Sequence[str]:
-    if "'" not in "".join(cells):
+def unguarded(cells: Sequence[Any]) -> Sequence[Any]:
+    if "'" not in "".join(filter(None, cells)):
         return cells
-    return [cell[1:] if cell.startswith("'") and is_formula(cell) else cell for cell in cells]
+    return [cell[1:] if cell and cell.startswith("'") and is_formula(cell) else cell for cell in cells]

@@ -1,57 +1,35 @@
 """CSV: its options, and reading it."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice, repeat
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from flowkit.model.errors import Reject
 from flowkit.records import cells
-from flowkit.records.base import (
-    BLOCK,
-    LARGEST_RECORD,
-    Chunk,
-    Format,
-    Reader,
-    Record,
-    Rejected,
-    TextFormat,
-    Writer,
-    too_large,
-)
+from flowkit.records.base import Format, Reader, TextFormat, Writer
+from flowkit.records.chunk import Chunk
+from flowkit.records.columns import MANY, Column, Spelled, arrow
 from flowkit.records.csv_layout import (
     DELIMITERS,
     Layout,
+    RowSet,
     choose_delimiter,
     column_names,
-    empty_record,
     find_header,
     is_spaced,
+    quotes_everything,
     sample_rows,
 )
-from flowkit.records.csv_lines import EndlessRecord, Lines
+from flowkit.records.csv_lines import Lines
+from flowkit.records.csv_parsing import LARGE_FILE, Parser, bad_quote
 from flowkit.records.csv_writer import CSVWriter
-from flowkit.records.schema import schema_of
-
-# The limit is the process's, and 128 KB unless raised.
-csv.field_size_limit(max(csv.field_size_limit(), LARGEST_RECORD))
+from flowkit.records.types import ANY, STRING
 
 _SAMPLE_LINES = 50
 _MOST_COLUMNS = 1_000_000
-_KEPT_BYTES = 1024 * 1024
 _announced = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE).fullmatch
-_line_breaks = re.compile(r"\r\n?|\n").findall
-
-
-class _Part(NamedTuple):
-    columns: list[Sequence[str]]
-    positions: Sequence[int]
-    rejected: list[Rejected]
-    empty_rows: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +48,7 @@ class CSV(TextFormat):
     columns: Sequence[str] | None = None
     """Names to read the columns by, in place of the header's."""
     all_text: bool = False
-    """Whether to read columns of numbers as text too."""
+    """Whether every cell is read as text, so that a number is its digits and an empty cell is `""`."""
     guard_formulas: bool = True
     """Whether text that a spreadsheet would run is written after a `'`."""
     line_ending: str = "\n"
@@ -107,33 +85,64 @@ class CSV(TextFormat):
         rows = sample_rows(lines, skipped, delimiter, self.quote)
         spaced = is_spaced(rows)
         names: Sequence[str] = ()
+        table = lines
         if rows:
             top = find_header(rows, "CSV(skip_lines") if self.header and self.skip_lines is None else rows[0]
+            table = lines[top.line - skipped - 1 :]
             if spaced:
-                rest = lines[top.line - skipped - 1 :]
-                top = next(iter(sample_rows(rest, top.line - 1, delimiter, self.quote, spaced=True)), top)
+                top = next(iter(sample_rows(table, top.line - 1, delimiter, self.quote, spaced=True)), top)
             if self.header:
                 names, skipped = top.cells, top.last_line
             else:
                 names = [f"column_{index + 1}" for index in range(len(top.cells))]
         elif "".join(lines).strip(f"{delimiter}{self.quote}\t\r\n ") or "".join(lines).count(self.quote) % 2:
-            raise _bad_quote(skipped + 1)
-        return Layout(delimiter, self.quote, self.encoding, *column_names(self.columns or names), skipped, spaced)
+            raise bad_quote(skipped + 1)
+        layout = Layout(delimiter, self.quote, self.encoding, *column_names(self.columns or names), skipped, spaced)
+        return layout._replace(quotes_everything=quotes_everything(table, delimiter, self.quote))
+
+    def reads(self, name: str) -> bool:
+        return name in ("csv", "tsv")
+
+    def layout_of(self, stream: BinaryIO, reader: Reader) -> Layout:
+        """As the step that wrote the file says, unless the options say otherwise. Else as `layout` finds it."""
+        stated = reader.carried.format
+        delimiter, quote = stated.get("delimiter"), stated.get("quote", '"')
+        if (
+            not delimiter
+            or self.delimiter not in (None, delimiter)
+            or self.quote not in ('"', quote)
+            or self.skip_lines
+        ):
+            layout = self.layout(stream)
+        else:
+            names, skipped = stated.get("columns"), 0
+            if names is None:
+                with self.text(stream) as text:
+                    rows = csv.reader(text, delimiter=delimiter, quotechar=quote)
+                    names, skipped = next(rows, []), rows.line_num
+                if not self.header:
+                    names, skipped = [f"column_{index + 1}" for index in range(len(names))], 0
+            names = list(self.columns or names)
+            names = names if len(set(names)) == len(names) else column_names(names)[0]
+            layout = Layout(delimiter, quote, self.encoding, names, [], skipped, is_stated=True)
+        return layout._replace(names=list(cells.unguarded(layout.names))) if reader.is_guarded else layout
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
-        layout = self.layout(stream)
+        layout = self.layout_of(stream, reader)
         if not layout.names:
             return
-        if reader.is_guarded:
-            layout = layout._replace(names=column_names(cells.unguarded(layout.names))[0])
-        # A column's type depends on all of its cells, so a large file is read twice.
-        kept = list(self._parts(stream, layout)) if reader.flowfile.size <= _KEPT_BYTES else None
-        kinds = self._survey(self._parts(stream, layout) if kept is None else iter(kept), layout)
-        reader.columns, reader.empty_rows = list(kinds), 0
-        for part in self._parts(stream, layout) if kept is None else kept:
-            build = partial(_records, dict(zip(layout.names, part.columns, strict=False)), kinds, reader.is_guarded)
-            reader.empty_rows += part.empty_rows
-            yield Chunk(build(), part.positions, build, part.rejected)
+        if self.all_text or not (layout.is_stated and self.header) or self.columns:
+            reader.forget_types()
+        blank = set(layout.unnamed)
+        for chunk in self._parsed(stream, layout, reader) if blank else ():
+            if not (blank := {name for name in blank if not any(chunk.columns[name].spelled())}):
+                break
+        reader.columns = [name for name in layout.names if name not in blank]
+        for chunk in self._parsed(stream, layout, reader):
+            if blank or reader.is_guarded or self.all_text:
+                columns = {name: self._cleaned(chunk.columns[name], reader) for name in reader.columns}
+                chunk.columns, chunk.source_lines = columns, None
+            yield chunk
 
     def writer(self, stream: BinaryIO, like: Reader | None = None) -> Writer:
         return CSVWriter(self, stream, like)
@@ -141,63 +150,22 @@ class CSV(TextFormat):
     def for_output(self) -> Format:
         return type(self)(guard_formulas=self.guard_formulas)
 
-    def _survey(self, parts: Iterator[_Part], layout: Layout) -> dict[str, str | None]:
-        """The kind of number, if any, in each column that is to be read."""
-        fixed = schema_of(self.schema).read_types if self.schema else {}
-        possible = {name: [] if self.all_text or name in fixed else list(cells.KINDS) for name in layout.names}
-        blank = {name for name in layout.names if possible[name] or name in layout.unnamed}
-        while (blank or any(possible.values())) and (part := next(parts, None)):
-            for name, column in zip(layout.names, part.columns, strict=False):
-                if name in blank and any(column):
-                    blank.remove(name)
-                if possible[name]:
-                    possible[name] = cells.kinds_left(possible[name], column)
-        left_out = blank.intersection(layout.unnamed)
-        return {
-            name: kinds[0] if kinds and name not in blank else None
-            for name, kinds in possible.items()
-            if name not in left_out
-        }
-
-    def _parts(self, stream: BinaryIO, layout: Layout) -> Iterator[_Part]:
-        width, position = len(layout.names), 1
-        wanted = min(1000, BLOCK // width + 1)
+    def _parsed(self, stream: BinaryIO, layout: Layout, reader: Reader) -> Iterator[Chunk]:
+        only_empty_text = RowSet(reader.carried.format.get("empty text"))
+        parser = Parser(layout, is_large=reader.flowfile.size > LARGE_FILE, only_empty_text=only_empty_text)
         with self.text(stream) as text:
-            lines = Lines(text, empty_record(width, layout.delimiter, layout.quote))
-            lines.skip(layout.skip_lines)
-            parser = csv.reader(
-                lines, delimiter=layout.delimiter, quotechar=layout.quote, skipinitialspace=layout.spaced, strict=True
-            )
-            while True:
-                line = layout.skip_lines + parser.line_num + 1
-                rows: list[list[str]] = []
-                lines.settle(line)
-                try:
-                    for row in islice(parser, wanted):
-                        rows.append(row)
-                        if lines.unsettled:
-                            break
-                except csv.Error as error:
-                    line += sum(map(_height, rows))
-                    raise too_large(line) if "field limit" in str(error) else _bad_quote(line) from None
-                except EndlessRecord:
-                    raise too_large(line + sum(map(_height, rows))) from None
-                if not rows:
-                    return
-                if set(map(len, rows)) == {width} and all(map(any, rows)):
-                    part = _Part(list(zip(*rows, strict=True)), range(position, position + len(rows)), [], 0)
-                else:
-                    part = _sifted(rows, lines.found, layout, line, position)
-                position += len(part.positions) + len(part.rejected)
-                yield part
+            for chunk in parser.chunks(text):
+                reader.empty_rows = parser.empty_rows
+                yield chunk
 
-
-def _records(columns: dict[str, Sequence[str]], kinds: dict[str, str | None], is_guarded: bool) -> list[Record]:
-    if not columns:
-        return []
-    text = cells.unguarded if is_guarded else tuple
-    values = [cells.converted(kind, columns[name]) if kind else text(columns[name]) for name, kind in kinds.items()]
-    return list(map(dict, map(zip, repeat(list(kinds)), zip(*values, strict=True))))
+    def _cleaned(self, column: Column, reader: Reader) -> Column:
+        if reader.is_guarded and (len(column) < MANY or b"'" in bytes(arrow.data_of(column.texts()))):
+            column = Spelled(cells.unguarded(column.spelled()), ANY)
+        if not self.all_text:
+            return column
+        return Spelled(
+            [cell or "" for cell in column.spelled()] if len(column) < MANY else arrow.joined([column.texts()]), STRING
+        )
 
 
 def _check_width(lines: list[str], skipped: int, delimiter: str | None, quote: str) -> None:
@@ -209,49 +177,6 @@ def _check_width(lines: list[str], skipped: int, delimiter: str | None, quote: s
                 raise Reject(
                     f"Line {number} has more than {_MOST_COLUMNS:,} cells. Check the format and its line breaks."
                 )
-
-
-def _sifted(rows: list[list[str]], marked: set[int], layout: Layout, line: int, position: int) -> _Part:
-    """Rows among which some are empty or ragged. `marked` are the lines that stand for a record with no values."""
-    width = least = len(layout.names)
-    while least and layout.names[least - 1] in layout.unnamed:
-        least -= 1
-    good, positions, rejected, empty = [], [], [], 0
-    for row in rows:
-        is_record = any(row) or line in marked
-        if not is_record or (len(row) == 1 < width and row[0].isspace()):
-            empty += len(row) > 1
-        else:
-            if len(row) >= least and not any(row[width:]):
-                good.append(row[:width] + [""] * (width - len(row)))
-                positions.append(position)
-            else:
-                reason = (
-                    f"Line {line} has {len(row)} {'cell' if len(row) == 1 else 'cells'}, but the header has {least}."
-                )
-                if len(row) > width:
-                    reason += f" Put quotes around a value that contains {layout.delimiter!r}."
-                rejected.append(Rejected(position, reason, _as_text(row, layout)))
-            position += 1
-        line += _height(row)
-    return _Part(list(zip(*good, strict=True)), positions, rejected, empty)
-
-
-def _height(row: list[str]) -> int:
-    return 1 + len(_line_breaks(" ".join(row)))
-
-
-def _as_text(row: list[str], layout: Layout) -> str:
-    text = io.StringIO()
-    csv.writer(text, delimiter=layout.delimiter, quotechar=layout.quote).writerow(row)
-    return text.getvalue().removesuffix("\r\n")
-
-
-def _bad_quote(line: int) -> Reject:
-    return Reject(
-        f"The row at line {line} has a quote that is not closed, or text after a closing quote. "
-        "Close it, and double any quote inside a quoted value."
-    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,11 +2,13 @@
 
 import csv
 import re
+import zlib
+from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flowkit.model.errors import Reject
 
@@ -17,8 +19,8 @@ _is_numeric = re.compile(r"\s*[-+]?[0-9][0-9.,:/-]*\s*").fullmatch
 
 class Layout(NamedTuple):
     delimiter: str
-    quote: str
-    """Doubled inside a quoted cell."""
+    quote: str | None
+    """Doubled inside a quoted cell. With None, a quote is like any other character."""
     encoding: str
     names: list[str]
     """One for each cell of the header, all distinct. Empty for a file with no rows."""
@@ -28,6 +30,39 @@ class Layout(NamedTuple):
     """Lines before the first record, the header's among them."""
     spaced: bool = False
     """Whether every delimiter is followed by a space, as in `a, b`. Spaces there are then no part of a value."""
+    escape: str | None = None
+    quotes_everything: bool = False
+    """Whether even a null is written in quotes, so that `""` is one."""
+    is_stated: bool = False
+    """Whether a step wrote the file, so that nothing had to be guessed and no row is mere filler."""
+
+    @property
+    def dialect(self) -> dict[str, Any]:
+        """As the `csv` module takes it."""
+        quoting = csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
+        options = {"quotechar": self.quote, "quoting": quoting, "escapechar": self.escape}
+        return options | {"delimiter": self.delimiter, "skipinitialspace": self.spaced}
+
+
+class RowSet:
+    """Positions of records, a bit for each."""
+
+    def __init__(self, packed: str | None = None) -> None:
+        self._bits = bytearray(zlib.decompress(b64decode(packed)) if packed else b"")
+
+    def update(self, positions: Iterable[int]) -> None:
+        for position in positions:
+            self._bits += bytes(max(0, position // 8 + 1 - len(self._bits)))
+            self._bits[position // 8] |= 1 << position % 8
+
+    def __contains__(self, position: int) -> bool:
+        return position // 8 < len(self._bits) and bool(self._bits[position // 8] >> position % 8 & 1)
+
+    def __bool__(self) -> bool:
+        return bool(self._bits)
+
+    def packed(self) -> str:
+        return b64encode(zlib.compress(self._bits)).decode()
 
 
 class Row(NamedTuple):
@@ -61,6 +96,17 @@ def _rows(lines: Sequence[str], skipped: int, delimiter: str, quote: str, spaced
             first, last = last + 1, skipped + reader.line_num
             rows.append(Row(first, last, cells))
     return rows
+
+
+def quotes_everything(lines: Sequence[str], delimiter: str, quote: str) -> bool:
+    """Whether every cell is quoted, numbers too, as some programs write a file."""
+    text = "".join(lines)
+    if 2 * quote not in text:
+        return False
+    mark, between = re.escape(quote), re.escape(delimiter)
+    rest = re.sub(rf"(?:{mark}[^{mark}]*+{mark})++(?:{between}|[\r\n]+|\Z)", "", text.lstrip("\r\n"))
+    # The sample may end within a cell.
+    return (not rest or (rest.startswith(quote) and rest.count(quote) % 2 == 1)) and delimiter in text
 
 
 def is_spaced(rows: Sequence[Row]) -> bool:

@@ -1,9 +1,8 @@
 """JSON and JSON Lines."""
 
-import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NoReturn, TextIO
 
@@ -11,12 +10,15 @@ import msgspec
 
 from flowkit.expressions.nesting import DEEPEST, TooDeep, check_depth, is_too_deep
 from flowkit.model.errors import Reject
-from flowkit.records.base import BLOCK, LARGEST_RECORD, Chunk, Reader, Record, Rejected, TextFormat, Writer, too_large
-from flowkit.records.values import encode_lines, exact_float
+from flowkit.records.base import BLOCK, LARGEST_RECORD, Reader, TextFormat, Writer, too_large
+from flowkit.records.chunk import Chunk, Record, Rejected
+from flowkit.records.json_writers import ArrayWriter, LinesWriter
+from flowkit.records.values import exact_float
 
 _OBJECTS = msgspec.json.Decoder(Record, float_hook=exact_float)
 _BAD_JSON = (msgspec.DecodeError, RecursionError)
 _NOT_AN_OBJECT = "is not a JSON object, so it has no fields."
+_Value = tuple[Any, str, int]
 _space = re.compile(r"[ \t\r\n]*").match
 
 
@@ -49,16 +51,16 @@ class JSONLines(TextFormat):
                     raise too_large(line + len(lines) - 1)
                 if line == 1 and "\0" in block[:2]:
                     raise self.wrong_encoding(1)
-                chunk = _whole_block(block, lines, position) or _line_by_line(lines, line, position)
+                chunk = _whole_block(block, lines, line, position) or _line_by_line(lines, line, position)
                 line += len(lines)
                 position += len(chunk.records) + len(chunk.rejected)
                 yield chunk
 
     def writer(self, stream: BinaryIO, like: Reader | None = None) -> Writer:
-        return _LinesWriter(self, stream, like)
+        return LinesWriter(self, stream, like)
 
 
-def _whole_block(block: str, lines: list[str], position: int) -> Chunk | None:
+def _whole_block(block: str, lines: list[str], line: int, position: int) -> Chunk | None:
     def decode() -> list[Record]:
         # Not decode_lines, which also takes an object on two lines, and two on one.
         return list(map(_OBJECTS.decode, lines))
@@ -70,11 +72,11 @@ def _whole_block(block: str, lines: list[str], position: int) -> Chunk | None:
     # A level takes two characters.
     if max(map(len, lines)) > 2 * DEEPEST and is_too_deep(block):
         return None
-    return Chunk(records, range(position, position + len(lines)), decode)
+    return Chunk(records, range(position, position + len(lines)), decode, lines=range(line, line + len(lines)))
 
 
 def _line_by_line(lines: list[str], first_line: int, position: int) -> Chunk:
-    records, texts, positions, rejected = [], [], [], []
+    records, texts, positions, numbers, rejected = [], [], [], [], []
     for line, text in enumerate(lines, first_line):
         if not text or text.isspace():
             continue
@@ -84,16 +86,17 @@ def _line_by_line(lines: list[str], first_line: int, position: int) -> Chunk:
             records.append(_OBJECTS.decode(bare := text.removeprefix("\ufeff")))
             texts.append(bare)
             positions.append(position)
+            numbers.append(line)
         except TooDeep as error:
-            rejected.append(Rejected(position, str(error), text))
+            rejected.append(Rejected(position, str(error), text, line))
         except _BAD_JSON as error:
             cause = str(error).removeprefix("JSON is malformed: ")
             fault = _NOT_AN_OBJECT if cause.startswith("Expected `object`") else f"is not valid JSON: {cause}."
             if line == 1 and text.lstrip("\ufeff \t").startswith("["):
                 fault += " If the file is one array, set reader='json'."
-            rejected.append(Rejected(position, f"Line {line} {fault}", text))
+            rejected.append(Rejected(position, f"Line {line} {fault}", text, line))
         position += 1
-    return Chunk(records, positions, lambda: list(map(_OBJECTS.decode, texts)), rejected)
+    return Chunk(records, positions, lambda: list(map(_OBJECTS.decode, texts)), rejected, lines=numbers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +110,7 @@ class JSON(TextFormat):
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
         position = 1
         with self.text(stream, None) as text:
-            values: list[tuple[Any, str]] = []
+            values: list[_Value] = []
             size = 0
             for pair in _Scanner(text, self).values():
                 values.append(pair)
@@ -119,21 +122,29 @@ class JSON(TextFormat):
                 yield _chunk_of(values, position)
 
     def writer(self, stream: BinaryIO, like: Reader | None = None) -> Writer:
-        return _ArrayWriter(self, stream, like)
+        return ArrayWriter(self, stream, like)
 
 
-def _chunk_of(values: list[tuple[Any, str]], first: int) -> Chunk:
-    records, texts, positions, rejected = [], [], [], []
-    for position, (value, text) in enumerate(values, first):
+def _chunk_of(values: list[_Value], first: int) -> Chunk:
+    records, texts, positions, lines, rejected = [], [], [], [], []
+    for position, (value, text, line) in enumerate(values, first):
         if is_too_deep(text):
-            rejected.append(Rejected(position, str(TooDeep(f"Item {position}")), text))
+            rejected.append(Rejected(position, str(TooDeep(f"Item {position}")), text, line))
         elif type(value) is dict:
             records.append(value)
             texts.append(text)
             positions.append(position)
+            lines.append(line)
         else:
-            rejected.append(Rejected(position, f"Item {position} {_NOT_AN_OBJECT}", text))
-    return Chunk(records, positions, lambda: [_next_value(text)[0] for text in texts], rejected)
+            rejected.append(Rejected(position, f"Item {position} {_NOT_AN_OBJECT}", text, line))
+    in_a_row = range(lines[0], lines[0] + len(lines)) if lines else range(0)
+    return Chunk(
+        records,
+        positions if rejected else range(first, first + len(records)),
+        lambda: [_next_value(text)[0] for text in texts],
+        rejected,
+        lines=in_a_row if lines == list(in_a_row) else lines,
+    )
 
 
 class _Scanner:
@@ -143,14 +154,14 @@ class _Scanner:
         self._text = text
         self._buffer = ""
         self._at = 0
-        self._lines_before = 0
+        self._lines_before = self._counted = 0
         self._ended = False
         self._read_more()
         if "\0" in self._buffer[:2]:
             raise format.wrong_encoding(1)
 
-    def values(self) -> Iterator[tuple[Any, str]]:
-        """Each value with its text."""
+    def values(self) -> Iterator[_Value]:
+        """Each value with its text and its line."""
         while sign := self._peek():
             if sign != "[":
                 yield self._value()
@@ -176,7 +187,7 @@ class _Scanner:
             if not sign:
                 self._read_more()
 
-    def _value(self) -> tuple[Any, str]:
+    def _value(self) -> _Value:
         while True:
             buffer, start = self._buffer, self._at
             # Near the end of the buffer, a number or an escape may be cut short.
@@ -185,7 +196,7 @@ class _Scanner:
                 value, end = _next_value(buffer, start)
                 if end < safe:
                     self._at = end
-                    return value, buffer[start:end]
+                    return value, buffer[start:end], self._line(start)
             except json.JSONDecodeError as error:
                 if self._ended or (error.pos < safe and not error.msg.startswith("Unterminated")):
                     raise self._invalid(error.msg.lower().removesuffix(" starting at"), error.pos) from None
@@ -196,7 +207,8 @@ class _Scanner:
             self._read_more()
 
     def _read_more(self) -> None:
-        self._lines_before += self._buffer.count("\n", 0, self._at)
+        self._line(self._at)
+        self._counted = 0
         rest = self._buffer[self._at :]
         if len(rest) > LARGEST_RECORD:
             raise too_large(self._lines_before + 1)
@@ -205,28 +217,11 @@ class _Scanner:
         self._buffer, self._at, self._ended = rest + more, 0, len(more) < wanted
 
     def _line(self, at: int) -> int:
-        return self._lines_before + self._buffer.count("\n", 0, at) + 1
+        """Of a place in the buffer, at or after the last that was asked about."""
+        self._lines_before += self._buffer.count("\n", self._counted, at)
+        self._counted = max(at, self._counted)
+        return self._lines_before + 1
 
     def _invalid(self, cause: str, at: int) -> Reject:
         line = self._line(at)
         return Reject(f"Line {line} is not valid JSON: {cause}. Mend it, or name the file's format with reader=.")
-
-
-class _LinesWriter(Writer):
-    def __init__(self, format: TextFormat, stream: BinaryIO, like: Reader | None) -> None:
-        super().__init__(format, stream, like)
-        self._recode = None if format.is_utf8 else codecs.getincrementalencoder(format.encoding)().encode
-
-    def _write(self, records: Sequence[Record]) -> None:
-        self._emit(encode_lines(records))
-
-    def _emit(self, data: bytes) -> None:
-        self._stream.write(self._recode(data.decode()) if self._recode else data)
-
-
-class _ArrayWriter(_LinesWriter):
-    def _write(self, records: Sequence[Record]) -> None:
-        self._emit((b",\n" if self.count else b"[\n") + encode_lines(records)[:-1].replace(b"\n", b",\n"))
-
-    def close(self) -> None:
-        self._emit(b"\n]\n" if self.count else b"[]\n")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self, cast
 
 from flowkit.model.flowfile import FlowFile
 from flowkit.model.identity import derived_filename
-from flowkit.records.base import Chunk, Format, Reader, Record, Refuse, Rejected, Writer
-from flowkit.records.cells import GUARDED
+from flowkit.records.base import Format, Reader, Refuse, Writer
+from flowkit.records.chunk import Chunk, Record, Rejected
 from flowkit.records.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -36,17 +36,11 @@ def output_name(filename: str, format: Format, label: str = "") -> str:
     return stem + suffix
 
 
-def output_attributes(format: Format, count: int, is_guarded: bool = False) -> dict[str, str | None]:
-    """`count` and `is_guarded` are the writer's."""
-    return {"mime.type": format.mime_type, "record.count": str(count), GUARDED: "true" if is_guarded else None}
-
-
 class _Output(NamedTuple):
     relationship: str
     flowfile: FlowFile
     stream: ContentStream
     writer: Writer
-    format: Format
     attributes: Mapping[str, str | None]
 
 
@@ -89,7 +83,7 @@ class Outputs:
     def write(
         self,
         relationship: str,
-        records: Sequence[Record],
+        records: Sequence[Record] | Chunk,
         refuse: Refuse | None = None,
         *,
         key: Hashable = None,
@@ -110,25 +104,27 @@ class Outputs:
     def write_chunk(
         self,
         chunk: Chunk,
-        routed: Mapping[str, tuple[Sequence[Record], Sequence[int]]],
+        routed: Mapping[str, Chunk | tuple[list[Record], Sequence[int]]],
         rejected: Iterable[Rejected] = (),
     ) -> None:
-        """Write what became of a chunk: for each relationship, records and the index in the chunk that each is from.
+        """Write what became of a chunk: for each relationship, a chunk, or records and the index that each is from.
 
         What could not be read, or cannot be written, is rejected along with `rejected`, in the order of the file.
         """
         bad = [*chunk.rejected, *rejected]
 
-        def refuse(indexes: Sequence[int], index: int, reason: str) -> None:
-            bad.append(chunk.rejection(indexes[index], reason))
+        def refuse(part: Chunk, index: int, reason: str) -> None:
+            bad.append(part.rejection(index, reason))
 
-        for relationship, (records, indexes) in routed.items():
-            if records:
-                self.write(relationship, records, partial(refuse, indexes))
-        self.reject(sorted(bad, key=attrgetter("position")))
+        for relationship, given in routed.items():
+            if len(given if isinstance(given, Chunk) else given[0]):
+                part = given if isinstance(given, Chunk) else chunk.replaced(*given)
+                self.write(relationship, part, partial(refuse, part))
+        if bad:
+            self.reject(sorted(bad, key=attrgetter("position")))
 
     def reject(self, rejected: Iterable[Rejected]) -> None:
-        """Send records on as JSON Lines of `source`, `position`, `step`, `reason` and `record`."""
+        """Send records on as JSON Lines of `source`, `position`, `line`, `step`, `reason` and `record`."""
         if not (rejected := list(rejected)):
             return
         output = self._open.get((self._rejects_to, _REJECTED))
@@ -141,8 +137,13 @@ class Outputs:
             self._first_rejected = rejected[0]
         self.rejected += len(rejected)
         shaped = [
-            {"source": self._source.name, "position": position, "step": self._step, "reason": reason, "record": record}
-            for position, reason, record in rejected
+            {
+                **each.place(self._source.name)._asdict(),
+                "step": self._step,
+                "reason": each.reason,
+                "record": each.record,
+            }
+            for each in rejected
         ]
 
         def escape(index: int, reason: str) -> None:
@@ -162,12 +163,14 @@ class Outputs:
         """Complete the files. Each comes with its relationship, and is yet to be transferred."""
         self.complete()
         finished = []
-        for (_, key), (relationship, flowfile, stream, writer, format, given) in self._open.items():
+        for (_, key), (relationship, flowfile, stream, writer, given) in self._open.items():
             stream.close()
-            attributes = {**given, **output_attributes(format, writer.count, writer.is_guarded)}
+            attributes = {**given, **writer.attributes(self._session.newest(flowfile).checksum)}
             if key is _REJECTED and (first := self._first_rejected):
                 more = f" ({writer.count - 1} more rejected)" if writer.count > 1 else ""
-                message = f"Record {first.position}: {first.reason[:500]}{more}".encode(errors="replace").decode()
+                message = f"{first.place(self._source.name)}: {first.reason[:500]}{more}".encode(
+                    errors="replace"
+                ).decode()
                 attributes |= {"error.message": message, "error.step": self._step}
             finished.append((relationship, self._session.put_attributes(flowfile, attributes)))
         if self.rejected:
@@ -196,6 +199,6 @@ class Outputs:
         if self._open or not self._in_place:
             flowfile = self._session.create(flowfile)
         stream = self._session.writer(flowfile)
-        writer = format.writer(cast(BinaryIO, stream), self._source)
-        output = self._open[relationship, key] = _Output(relationship, flowfile, stream, writer, format, attributes)
+        writer = format.writer(cast(BinaryIO, stream), None if key is _REJECTED else self._source)
+        output = self._open[relationship, key] = _Output(relationship, flowfile, stream, writer, attributes)
         return output

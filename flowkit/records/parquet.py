@@ -1,41 +1,30 @@
 """Parquet, through pyarrow."""
 
-import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, repeat
-from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO
 
 from flowkit.model.errors import Reject
-from flowkit.records.base import (
-    BLOCK,
-    LARGEST_RECORD,
-    Chunk,
-    Format,
-    Reader,
-    Record,
-    Writer,
-    optional_library,
-    too_large,
-)
+from flowkit.records.ahead import mapped_ahead
+from flowkit.records.base import LARGEST_RECORD, Format, Reader, Writer, too_large
+from flowkit.records.chunk import Chunk
+from flowkit.records.columns import Column, arrow
 from flowkit.records.csv_layout import column_names
-from flowkit.records.parquet_columns import Column, values_of
-from flowkit.records.schema import schema_of
-from flowkit.records.values import ENCODER
+from flowkit.records.spool import Spool
 
-_MOST_ROWS = 2000
-_ROW_GROUP_BYTES = 16 * 1024 * 1024
+_MOST_ROWS = 32_768
+_CHUNK_BYTES = 2 * 1024 * 1024
+_ROW_GROUP_BYTES = 32 * 1024 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parquet(Format):
-    """Apache Parquet. It needs the `parquet` extra."""
+    """Apache Parquet."""
 
     name = "parquet"
     mime_type = "application/vnd.apache.parquet"
     extensions = (".parquet", ".pq")
+    keeps_types = True
 
     compression: str = "snappy"
 
@@ -45,20 +34,29 @@ class Parquet(Format):
             raise ValueError(f"compression= takes one of {', '.join(known)}, not {self.compression!r}.")
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
+        from flowkit.records.arrow_tables import column_of, type_of_field
+
         if not reader.flowfile.size:
             return
-        arrow, parquet = _libraries()
         position = 1
         try:
-            file = parquet.ParquetFile(stream, buffer_size=16 * BLOCK, pre_buffer=False)
-            reader.arrow_schema = file.schema_arrow
-            reader.columns = column_names(file.schema_arrow.names)[0]
+            # INT96 has nanoseconds, but as such its dates would overflow outside the years 1677 to 2262.
+            file = _opened(stream, "us")
+            fields = list(file.schema_arrow)
+            reader.columns = column_names([field.name for field in fields])[0]
+            reader.types = {
+                name: type for name, it in zip(reader.columns, fields, strict=True) if (type := type_of_field(it))
+            }
+            exact = _opened(stream, "ns") if any(column.physical_type == "INT96" for column in file.schema) else None
             for group in range(file.num_row_groups):
-                for batch in file.iter_batches(_rows_at_once(file, group, position), [group], use_threads=False):
-                    build = partial(_records, batch, reader.columns)
-                    yield Chunk(build(), range(position, position + len(batch)), build)
+                size = _rows_at_once(file, group, position)
+                finer = exact and exact.iter_batches(size, [group], use_threads=False)
+                for batch in file.iter_batches(size, [group], use_threads=False):
+                    batch = _with_nanoseconds(batch, next(finer)) if finer else batch
+                    columns = dict(zip(reader.columns, map(column_of, batch.schema, batch.columns), strict=True))
+                    yield Chunk.of_columns(columns, range(position, position + len(batch)))
                     position += len(batch)
-        except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        except (arrow.pa.ArrowException, OSError, ValueError, OverflowError) as error:
             if getattr(error, "errno", None):
                 raise
             raise Reject(f"The content cannot be read as Parquet, from record {position} on: {error}") from None
@@ -67,8 +65,20 @@ class Parquet(Format):
         return _ParquetWriter(self, stream, like)
 
 
-def _libraries() -> tuple[Any, Any]:
-    return optional_library("pyarrow", "parquet"), optional_library("pyarrow.parquet", "parquet")
+def _opened(stream: BinaryIO, int96_unit: str) -> Any:
+    from pyarrow.parquet import ParquetFile
+
+    return ParquetFile(stream, buffer_size=_CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit)
+
+
+def _with_nanoseconds(batch: Any, finer: Any) -> Any:
+    """The batch, with the finer form of each column that has such digits and lies within their range."""
+    for index, (coarse, fine) in enumerate(zip(batch.columns, finer.columns, strict=True)):
+        if coarse.type != fine.type and arrow.pa.types.is_timestamp(fine.type):
+            floor = arrow.pc.floor_temporal(fine, unit="microsecond")
+            if not floor.equals(fine) and floor.cast(coarse.type).equals(coarse):
+                batch = batch.set_column(index, finer.schema[index], fine)
+    return batch
 
 
 def _rows_at_once(file: Any, group: int, position: int) -> int:
@@ -80,66 +90,44 @@ def _rows_at_once(file: Any, group: int, position: int) -> int:
         # A value that many rows share is stored once, so the stated size may be far too low.
         first = next(file.iter_batches(1, [group], use_threads=False), None)
         typical = max(typical, first.nbytes if first else 0)
-    return min(_MOST_ROWS, 16 * BLOCK // (typical + 1) + 1)
-
-
-def _records(batch: Any, names: list[str]) -> list[Record]:
-    columns = map(values_of, batch.schema, batch.columns)
-    return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+    return min(_MOST_ROWS, _CHUNK_BYTES // (typical + 1) + 1)
 
 
 class _ParquetWriter(Writer):
-    """The columns and their types are known only after the last record, so values wait in a temporary file."""
+    """The columns and their types are known only after the last record, so chunks wait until then."""
+
+    format: Parquet
 
     def __init__(self, format: Parquet, stream: BinaryIO, like: Reader | None) -> None:
-        super().__init__(format, stream, like)
-        self._arrow, self._parquet = _libraries()
-        self._compression = format.compression
-        self._columns: dict[str, Column] = {}
-        self._waiting = SpooledTemporaryFile(4 * BLOCK)  # noqa: SIM115
-        self._parts = 0
+        from flowkit.records.arrow_tables import Survey
 
-    def _write(self, records: Sequence[Record]) -> None:
-        names = dict.fromkeys(chain.from_iterable(records))
-        if set(map(type, names)) - {str} or not (names or self._columns):
+        super().__init__(format, stream, like)
+        self._survey = Survey()
+        self._chunks = Spool[tuple[int, dict[str, Column]]]()
+
+    def write_chunk(self, chunk: Chunk) -> None:
+        if set(map(type, chunk.columns)) - {str} or not (chunk.columns or self.types):
             raise ValueError("it needs fields, with names that are text")
-        # Whatever has a JSON spelling fits some column.
-        ENCODER.encode(records)
-        values = {name: list(map(dict.get, records, repeat(name))) for name in names}
-        try:
-            data = pickle.dumps((len(records), values))
-        except (pickle.PicklingError, AttributeError) as error:
-            raise TypeError(error) from None
-        self._waiting.write(data)
-        self._parts += 1
-        for name, column in values.items():
-            self._column(name).observe(column)
+        columns = self._survey.observe(chunk.columns)
+        self._chunks.add((len(chunk), columns), sum(column.size + 1024 for column in columns.values()))
 
     def close(self) -> None:
-        arrow = self._arrow
-        columns = list(self._columns.values()) or list(map(self._column, self._declared_columns()))
-        schema = arrow.schema([column.field() for column in columns])
-        self._waiting.seek(0)
-        with self._parquet.ParquetWriter(self._stream, schema, compression=self._compression) as file:
+        from pyarrow.parquet import ParquetWriter
+
+        plan, pa = self._survey.plan(self.fields()), arrow.pa
+
+        def batch_of(chunk: tuple[int, dict[str, Column]]) -> Any:
+            return plan.batch(chunk[1], chunk[0])
+
+        with ParquetWriter(self.stream, plan.schema, compression=self.format.compression) as file:
             batches, size = [], 0
-            for left in reversed(range(self._parts)):
-                count, values = pickle.load(self._waiting)
-                arrays = [column.array(values.get(column.name) or [None] * count) for column in columns]
-                batches.append(arrow.record_batch(arrays, schema=schema))
-                size += batches[-1].nbytes + 1024 * len(arrays)
-                if size > _ROW_GROUP_BYTES or not left:
-                    file.write_table(arrow.Table.from_batches(batches))
+            for batch in (mapped_ahead if self.count > _MOST_ROWS else map)(batch_of, self._chunks):
+                batches.append(batch)
+                if (size := size + batch.nbytes + 1024 * batch.num_columns) > _ROW_GROUP_BYTES:
+                    file.write_table(pa.Table.from_batches(batches))
                     batches, size = [], 0
+            if batches:
+                file.write_table(pa.Table.from_batches(batches))
 
     def discard(self) -> None:
-        self._waiting.close()
-
-    def _column(self, name: str) -> Column:
-        if name not in self._columns:
-            like = self._like
-            schema = self._schema or (schema_of(like.format.schema) if like and like.format.schema else None)
-            declared = schema.types.get(name) if schema else None
-            source: Any = like.arrow_schema if like and not declared else None
-            index = source.get_field_index(name) if source else -1
-            self._columns[name] = Column(self._arrow, name, declared, source.field(index) if index >= 0 else None)
-        return self._columns[name]
+        self._chunks.close()

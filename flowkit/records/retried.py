@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
-from flowkit.records.base import Chunk, Format, Reader, Record, Rejected
+from flowkit.records.base import Format, Reader
+from flowkit.records.chunk import Chunk, Record, Rejected
 from flowkit.records.json_formats import JSONLines
+from flowkit.records.origins import Origins, Place
+from flowkit.records.types import Types
 from flowkit.records.values import snapshot
 
 _SHAPE = {"source", "position", "step", "reason", "record"}
@@ -23,19 +26,28 @@ class Retried(Format):
     original: Format
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
+        inner = reader.carried.types.get("record")
+        types: Types = inner if isinstance(inner, dict) else {}
+        reader.forget_types()
         for chunk in JSONLines().chunks(stream, reader):
             records: list[Record] = []
-            positions, rejected = [], list(chunk.rejected)
+            positions, places, rejected = [], [], list(chunk.rejected)
             for position, entry in zip(chunk.positions, chunk.records, strict=True):
-                if entry.keys() == _SHAPE and type(entry["position"]) is int:
-                    reader.name, position, record = str(entry["source"]), entry["position"], entry["record"]
-                    if not isinstance(record, dict):
-                        rejected.append(Rejected(position, str(entry["reason"]), record))
+                place = Place(reader.name, position, None)
+                if entry.keys() - {"line"} == _SHAPE and type(entry["position"]) is int and entry["position"] >= 0:
+                    line = entry.get("line")
+                    place = Place(str(entry["source"]), entry["position"], line if type(line) is int else None)
+                    if not isinstance(entry["record"], dict):
+                        rejected.append(Rejected(position, str(entry["reason"]), entry["record"], origin=place))
                         continue
-                    entry = record
+                    entry = entry["record"]
                 records.append(entry)
                 positions.append(position)
-            yield Chunk(snapshot(records), positions, partial(snapshot, records), rejected)
+                places.append(place)
+            retried = Chunk(snapshot(records), positions, partial(snapshot, records), rejected)
+            retried.origins = Origins.of_places(places)
+            retried.declare(types)
+            yield retried
 
     def for_output(self) -> Format:
         return self.original.for_output()

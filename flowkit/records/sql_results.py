@@ -8,7 +8,8 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from flowkit.records import cells
-from flowkit.records.base import BLOCK, Format, Record
+from flowkit.records.base import BLOCK, Format
+from flowkit.records.chunk import Record
 from flowkit.records.csv_format import CSV, TSV
 from flowkit.records.json_formats import JSONLines
 from flowkit.records.sql_database import literal, quoted

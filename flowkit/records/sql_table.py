@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from flowkit.model.errors import Reject
-from flowkit.records.base import Reader, Record, Rejected
+from flowkit.records.base import Reader
+from flowkit.records.chunk import Record, Rejected
 from flowkit.records.sql_database import Database, literal, quoted
 from flowkit.records.values import ENCODER, ZONED, Number, encode_json, kind_of, spell
 

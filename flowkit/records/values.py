@@ -1,5 +1,6 @@
 """The values in a record, and how each is spelled as JSON and as text."""
 
+import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 from flowkit.expressions.non_finite import keeping_non_finite
 
 ZONED = "datetime with a zone"
+_beyond_microseconds = re.compile(r"\.[0-9]{6}([0-9]{1,3})").search
 
 
 class Number(float):
@@ -29,6 +31,35 @@ class Number(float):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Number, (self.text,)
+
+
+class Nanoseconds(datetime):
+    """A datetime with three more digits, which only its spelling and `nanosecond` show. Arithmetic loses them."""
+
+    __slots__ = ("nanosecond",)
+    nanosecond: int
+
+    @classmethod
+    def of(cls, moment: datetime, nanosecond: int) -> datetime:
+        if not nanosecond:
+            return moment
+        made = cls.combine(moment.date(), moment.timetz())
+        made.nanosecond = nanosecond
+        return made
+
+    @classmethod
+    def parse(cls, text: str) -> datetime:
+        digits = _beyond_microseconds(text) if len(text) > 26 else None
+        return cls.of(datetime.fromisoformat(text), int(digits[1].ljust(3, "0")) if digits else 0)
+
+    def isoformat(self, sep: str = "T", timespec: str = "auto") -> str:
+        if not (nanosecond := getattr(self, "nanosecond", 0)) or timespec != "auto":
+            return super().isoformat(sep, timespec)
+        text = super().isoformat(sep, "microseconds")
+        return f"{text[:26]}{nanosecond:03}{text[26:].replace('+00:00', 'Z')}"
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return Nanoseconds.parse, (self.isoformat(),)
 
 
 def exact_float(text: str) -> float:

@@ -15,7 +15,8 @@ from typing import Any, BinaryIO
 from flowkit.model.errors import Reject, did_you_mean
 from flowkit.model.expansion import most_expanded
 from flowkit.model.units import format_size
-from flowkit.records.base import Chunk, Format, Reader, Record, optional_library
+from flowkit.records.base import Format, Reader, optional_library
+from flowkit.records.chunk import Chunk, Record
 from flowkit.records.csv_format import CSV
 from flowkit.records.csv_layout import Row, column_names, find_header
 from flowkit.records.values import spell
@@ -79,11 +80,11 @@ class Excel(Format):
         header = sample[0] if self.skip_rows is not None else find_header(sample, "Excel(skip_rows")
         names, unnamed = column_names(header.cells)
         reader.columns = [name for name in names if name not in unnamed]
-        body = (values for number, values in chain(top, rows) if number > header.line)
+        body = ((number, values) for number, values in chain(top, rows) if number > header.line)
         position = 1
         while part := list(islice(body, 500)):
-            build = partial(_records, part, header.cells)
-            yield Chunk(build(), range(position, position + len(part)), build)
+            build = partial(_records, [values for _, values in part], header.cells)
+            yield Chunk(build(), range(position, position + len(part)), build, lines=[number for number, _ in part])
             position += len(part)
 
 

@@ -15,13 +15,14 @@ from flowkit.model.flowfile import FlowFile
 from flowkit.processors.decorators.decorated import Decorated
 from flowkit.processors.decorators.function import explain_result
 from flowkit.processors.record_base import RecordSorter
-from flowkit.records import Chunk, Outputs, Record, Rejected, snapshot
+from flowkit.records import Chunk, Outputs, Reader, Record, Rejected, snapshot
 from flowkit.records.base import BLOCK
 from flowkit.session.context import Context
 from flowkit.session.outcome import means_waiting
 from flowkit.session.session import Session
 
 Result = TypeVar("Result")
+_CELLS_AT_ONCE = 60_000
 
 
 class RecordFunction(RecordSorter, Decorated):
@@ -32,7 +33,7 @@ class RecordFunction(RecordSorter, Decorated):
         with self.outputs(session, source, in_place=True) as outputs:
             results = _Results(self, flowfile, outputs, context)
             call = results.call
-            for chunk in source:
+            for chunk in _in_slices(source):
                 routed = results.begin(chunk)
                 main = routed.get(results.main or "")
                 for index, record in enumerate(chunk.records):
@@ -63,7 +64,7 @@ class AsyncRecordFunction(RecordFunction):
         run = _in_thread if flowfile.size > BLOCK else _at_once
         with self.outputs(session, source, in_place=True) as outputs:
             results = _Results(self, flowfile, outputs, context)
-            chunks = iter(source)
+            chunks = _in_slices(source)
             while chunk := await run(partial(next, chunks, None)):
                 results.begin(chunk)
                 for index, record in enumerate(chunk.records):
@@ -79,6 +80,13 @@ class AsyncRecordFunction(RecordFunction):
             results.finish()
             await run(outputs.complete)
             outputs.transfer()
+
+
+def _in_slices(source: Reader) -> Iterator[Chunk]:
+    """Few enough that their dicts take little memory, and enough to be worth a call to Arrow."""
+    for chunk in source:
+        width = len(chunk.columns) if chunk.is_columnar else 1
+        yield from chunk.slices(max(_CELLS_AT_ONCE // max(width, 1), 1000))
 
 
 async def _at_once(action: Callable[[], Result]) -> Result:
@@ -112,7 +120,7 @@ class _Results:
 
     def begin(self, chunk: Chunk) -> dict[str, tuple[list[Record], list[int]]]:
         self._chunk = chunk
-        self._saw_records |= bool(chunk.records or chunk.rejected)
+        self._saw_records |= bool(len(chunk) or chunk.rejected)
         self._rejected: list[Rejected] = []
         self._routed: dict[str, tuple[list[Record], list[int]]] = {
             name: ([], []) for name in self._relationships if name != "failure"
@@ -156,7 +164,7 @@ class _Results:
         if not (self._logged or isinstance(error, Reject | SessionError)):
             self._logged = True
             trace = user_traceback(error)
-            self._context.log.warning("Record %d of %s is rejected.\n%s", rejected.position, self._filename, trace)
+            self._context.log.warning("%s is rejected.\n%s", rejected.place(self._filename or ""), trace)
 
     def write(self) -> None:
         self._outputs.write_chunk(self._chunk, self._routed, self._rejected)

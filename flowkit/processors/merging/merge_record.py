@@ -1,9 +1,9 @@
 """MergeRecord."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from pydantic import Field
 
@@ -13,10 +13,7 @@ from flowkit.processors.batch_loops import loaded_parts
 from flowkit.processors.merging.base import Merging
 from flowkit.processors.merging.bins import Members
 from flowkit.processors.record_base import RecordProcessor
-from flowkit.records import CSV, Chunk, Reader, Rejected, Writer, output_attributes, spell
-from flowkit.records.schema import schema_of
-
-_Casts = dict[str, Callable[[Any], Any]]
+from flowkit.records import Chunk, Reader, Rejected, Writer
 
 
 class MergeRecord(RecordProcessor, Merging):
@@ -24,8 +21,8 @@ class MergeRecord(RecordProcessor, Merging):
 
     A bin closes at the first limit that it meets, and when a drain ends. With no limit set, it holds 1,000
     records; `max_age` alone means wait that long. No FlowFile is split between bins. Without `writer`, each
-    format has bins of its own. The result has every field that any of its records has, and a CSV column that is text
-    in one member is text in all.
+    format has bins of its own. The result has every field that any of its records has, and each record keeps its
+    types and its origin.
 
     A record that cannot be read or written goes to `failure` with the reason, and the others go on. A file that
     cannot be read at all goes there whole. The attributes are MergeContent's, with `record.count`.
@@ -49,8 +46,8 @@ class MergeRecord(RecordProcessor, Merging):
         counts = {}
         for row, flowfile in enumerate(chain.from_iterable(loaded_parts([batch]))):
             try:
-                source = self.read_to_copy(flowfile)
-                tally = [(len(chunk.records), len(chunk.rejected)) for chunk in source]
+                source = self.read(flowfile)
+                tally = [(len(chunk), len(chunk.rejected)) for chunk in source]
             except (Reject, DamagedContent) as error:
                 session.fail(flowfile, error)
                 continue
@@ -65,20 +62,18 @@ class MergeRecord(RecordProcessor, Merging):
         sources = self._sources(members)
         first = next(sources)
         format = self.writer or first.format.for_output()
-        # In CSV, a number and its text are spelled alike.
-        casts = {} if isinstance(format, CSV) else _casts(self._sources(members))
         with session.writer(merged) as stream, format.writer(cast(BinaryIO, stream), first) as writer:
             for source in chain([first], sources):
                 # What cannot be read was rejected when it arrived.
-                refusals = filter(None, map(partial(_write, writer, casts if _is_untyped(source) else {}), source))
+                refusals = filter(None, map(partial(_write, writer), source))
                 if refused := next(refusals, None):
                     self._reject(session, source.flowfile, chain([refused], refusals))
         name = self.filename(merged, members, format.extensions[0])
-        written = output_attributes(format, writer.count, writer.is_guarded)
+        written = writer.attributes(session.newest(merged).checksum)
         return session.put_attributes(merged, {"filename": name, **written})
 
     def _sources(self, members: Members) -> Iterator[Reader]:
-        return map(self.read_to_copy, chain.from_iterable(loaded_parts(members())))
+        return map(self.read, chain.from_iterable(loaded_parts(members())))
 
     def _reject(self, session: Session, flowfile: FlowFile, rejected: Iterable[Sequence[Rejected]]) -> None:
         source = self.read(flowfile)
@@ -91,33 +86,7 @@ class MergeRecord(RecordProcessor, Merging):
                 outputs.transfer()
 
 
-def _is_untyped(source: Reader) -> bool:
-    return isinstance(source.format, CSV)
-
-
-def _casts(sources: Iterable[Reader]) -> _Casts:
-    """What gives each CSV column the type that it would have in one file, where the members' cells disagree."""
-    texts, blanks, numbers = set[str](), set[str](), set[str]()
-    for source in filter(_is_untyped, sources):
-        typed = schema_of(source.format.schema).types if source.format.schema else ()
-        for chunk in source:
-            for name in chunk.records[0].keys() - typed if chunk.records else ():
-                if not isinstance(chunk.records[0][name], str):
-                    numbers.add(name)
-                else:
-                    (texts if any(record[name] for record in chunk.records) else blanks).add(name)
-    return {name: spell if name in texts else _blank_as_none for name in numbers & (texts | blanks)}
-
-
-def _blank_as_none(value: Any) -> Any:
-    return None if value == "" else value
-
-
-def _write(writer: Writer, casts: _Casts, chunk: Chunk) -> list[Rejected]:
-    for name, cast_to in casts.items():
-        for record in chunk.records:
-            if name in record:
-                record[name] = cast_to(record[name])
+def _write(writer: Writer, chunk: Chunk) -> list[Rejected]:
     refused: list[Rejected] = []
-    writer.write(chunk.records, lambda index, reason: refused.append(chunk.rejection(index, reason)))
+    writer.write(chunk, lambda index, reason: refused.append(chunk.rejection(index, reason)))
     return refused

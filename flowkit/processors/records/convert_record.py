@@ -23,7 +23,7 @@ class _Copy(RecordSorter, Builtin):
         good, bad = self.routes
         with self.outputs(session, source, main=good, rejects_to=bad, in_place=True) as outputs:
             for chunk in source:
-                outputs.write_chunk(chunk, {good: (chunk.records, range(len(chunk.records)))})
+                outputs.write_chunk(chunk, {good: chunk})
             if self.include_empty or not outputs:
                 outputs.write(good, [])
             outputs.transfer()

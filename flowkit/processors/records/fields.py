@@ -24,9 +24,9 @@ def required_fields(source: Reader, fields: Iterable[str], purpose: str) -> Iter
     """The chunks, and then Reject if there were records and none had one of the fields, which is likely a slip."""
     unseen, example = set(fields), None
     for chunk in source:
-        if unseen and chunk.records:
-            example = chunk.records[0]
-            unseen.difference_update(chain.from_iterable(chunk.records))
+        if unseen and len(chunk):
+            example = list(chunk.columns if chunk.is_columnar else chunk.records[0])
+            unseen.difference_update(example if chunk.is_columnar else chain.from_iterable(chunk.records))
         yield chunk
     if unseen and example is not None:
         field = min(unseen)

@@ -8,10 +8,11 @@ from pydantic import Field, PlainValidator
 
 from flowkit import Context, Session
 from flowkit.processors.builtin import Builtin
-from flowkit.processors.lookups import Key, Lookup, LookupFile, Rows, keys_of
+from flowkit.processors.lookups import Key, Lookup, LookupFile
 from flowkit.processors.record_base import RecordSorter
 from flowkit.processors.records.fields import FieldMap, required_fields
-from flowkit.records import Chunk, Outputs, Record, spell
+from flowkit.processors.records.matching import Matcher
+from flowkit.records import Record
 
 
 def _lookup(given: object) -> Lookup:
@@ -59,30 +60,14 @@ class LookupRecord(Builtin, RecordSorter):
         flowfile = session.get()
         assert flowfile
         source = self.read(flowfile)
+        matcher = Matcher(rows, list(self.key), self._addition, may_replace=self.fields is not None)
         with self.outputs(session, source, in_place=True) as outputs:
             for chunk in required_fields(source, self.key, "to look up"):
-                self._look_up(chunk, rows, outputs)
+                matched, unmatched, rejected = matcher.match(chunk)
+                outputs.write_chunk(chunk, {"matched": matched, "unmatched": unmatched}, rejected)
             if self.include_empty or not outputs:
                 outputs.write("matched", [])
             outputs.transfer()
-
-    def _look_up(self, chunk: Chunk, rows: Rows, outputs: Outputs) -> None:
-        keys = keys_of(chunk.records, self.key)
-        found = rows.find(set(filter(None, keys)))
-        additions = {key: self._addition(key, its_rows) for key, its_rows in found.items()}
-        routed: dict[str, tuple[list[Record], list[int]]] = {name: ([], []) for name in self.relationships}
-        rejected = []
-        for index, (key, record) in enumerate(zip(keys, chunk.records, strict=True)):
-            addition = additions.get(key) if key else None
-            if isinstance(addition, dict) and self.fields is None and not addition.keys().isdisjoint(record):
-                addition = _clash(record, addition) or addition
-            if isinstance(addition, str):
-                rejected.append(chunk.rejection(index, addition))
-                continue
-            records, indexes = routed["unmatched" if addition is None else "matched"]
-            records.append(record | addition if addition else record)
-            indexes.append(index)
-        outputs.write_chunk(chunk, routed, rejected)
 
     def _addition(self, key: Key, rows: Sequence[Record]) -> Record | str:
         """The fields that a key brings, or why it cannot."""
@@ -95,13 +80,3 @@ class LookupRecord(Builtin, RecordSorter):
         if self.fields is None:
             return {name: value for name, value in row.items() if name not in self.key.values()}
         return {name: row.get(column) for name, column in self.fields.items()}
-
-
-def _clash(record: Record, addition: Record) -> str | None:
-    for name, value in addition.items():
-        if spell(record.get(name)) not in ("", spell(value)):
-            return (
-                f"The lookup's column {name!r} would replace the record's own value. To allow that, name it in "
-                f"fields=; to keep both, write fields={{'lookup_{name}': {name!r}}}."
-            )
-    return None

@@ -4,21 +4,23 @@ import json
 import os
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain
 
 import apsw
 from pydantic import Field
 
 from flowkit import Context, Session
 from flowkit.processors.records.fields import FieldMap, required_fields
-from flowkit.processors.records.pieces import PieceMaker, Pieces, Run
-from flowkit.records import Reader, Record, spell
+from flowkit.processors.records.pieces import PieceMaker, Pieces
+from flowkit.records import Chunk, Reader
+from flowkit.records.carried import CARRIED
+from flowkit.records.columns import MANY
+from flowkit.records.grouping import Key, grouped
 
-_Key = tuple[str | None, ...]
-_CHUNKS_IN_MEMORY = 32
-_OWN_ATTRIBUTES = ("uuid", "filename", "mime.type", "record.count", "fragment.index", "fragment.count")
+_IN_MEMORY = 96 * 1024 * 1024
+_SLICE_BYTES = 3000
+_OWN_ATTRIBUTES = ("uuid", "filename", "mime.type", "record.count", "fragment.index", "fragment.count", *CARRIED)
 
 
 class PartitionRecord(PieceMaker):
@@ -67,13 +69,13 @@ class PartitionRecord(PieceMaker):
             groups.close()
 
     def _group(self, session: Session, source: Reader, pieces: Pieces | None) -> "_Groups":
-        groups, fields = _Groups(session, source), list(self.by.values())
+        groups = _Groups(session, source, fields := list(self.by.values()))
         try:
             for chunk in required_fields(source, fields, "to partition by"):
                 if pieces:
                     pieces.reject(chunk.rejected)
-                columns = [_texts(list(map(dict.get, chunk.records, repeat(field)))) for field in fields]
-                groups.add(list(zip(*columns, strict=True)), chunk.records, chunk.positions)
+                if len(chunk):
+                    groups.add(chunk)
             groups.complete()
         except BaseException:
             groups.close()
@@ -81,33 +83,31 @@ class PartitionRecord(PieceMaker):
         return groups
 
 
-def _texts(values: list[Any]) -> list[str | None]:
-    if set(map(type, values)) <= {str, type(None)}:
-        return values
-    return [None if value is None else spell(value) for value in values]
-
-
 class _Groups:
     """Records by key, in order of first appearance: in memory while they are few, and then in one SQLite file."""
 
-    def __init__(self, session: Session, source: Reader) -> None:
+    def __init__(self, session: Session, source: Reader, fields: list[str]) -> None:
         self.source = source
         self.count = 0
+        self._fields = fields
         self._new_folder = session.scratch_folder
         self._db: apsw.Connection | None = None
-        self._pending: defaultdict[_Key, tuple[list[Record], list[int]]] = defaultdict(lambda: ([], []))
-        self._chunks = 0
+        self._pending: defaultdict[Key, list[Chunk]] = defaultdict(list)
+        self._ungrouped: list[Chunk] = []
+        self._size = self._ungrouped_size = 0
+        self._has_small_groups = False
 
-    def add(self, keys: list[_Key], records: list[Record], positions: Sequence[int]) -> None:
-        for key, record, position in zip(keys, records, positions, strict=True):
-            its_records, its_positions = self._pending[key]
-            its_records.append(record)
-            its_positions.append(position)
-        self._chunks += 1
-        if self._chunks % _CHUNKS_IN_MEMORY == 0:
+    def add(self, chunk: Chunk) -> None:
+        self._ungrouped.append(chunk)
+        self._ungrouped_size += chunk.size
+        # With many keys, grouping each chunk by itself would make about one slice for each record.
+        if not self._has_small_groups or self._ungrouped_size > _IN_MEMORY // 4:
+            self._group()
+        if self._size > _IN_MEMORY:
             self._spill()
 
     def complete(self) -> None:
+        self._group()
         if self._db:
             self._spill()
             self.count = self._db.execute("SELECT count(*) FROM partitions").get
@@ -115,12 +115,23 @@ class _Groups:
             self._keys = list(self._pending)
             self.count = len(self._keys)
 
-    def partition(self, index: int) -> tuple[_Key, Iterator[Run]]:
+    def partition(self, index: int) -> tuple[Key, Iterator[Chunk]]:
         if not self._db:
-            return self._keys[index], iter([self._pending[self._keys[index]]])
+            return self._keys[index], iter(self._pending[self._keys[index]])
         key = self._db.execute("SELECT key FROM partitions WHERE id = ?", (index + 1,)).get
         runs = self._db.execute("SELECT run FROM runs WHERE partition = ? ORDER BY rowid", (index + 1,))
-        return tuple(json.loads(key)), (pickle.loads(run) for (run,) in runs)
+        return tuple(json.loads(key)), (chunk for (run,) in runs for chunk in pickle.loads(run))
+
+    def _group(self) -> None:
+        if not self._ungrouped:
+            return
+        whole, groups = Chunk.join(self._ungrouped), 0
+        for key, part in grouped(whole, self._fields):
+            self._pending[key].append(part)
+            groups += 1
+        self._has_small_groups = len(whole) < MANY * groups
+        self._size += self._ungrouped_size + _SLICE_BYTES * groups
+        self._ungrouped, self._ungrouped_size = [], 0
 
     def close(self) -> None:
         if self._db:
@@ -140,6 +151,11 @@ class _Groups:
         self._db.executemany("INSERT OR IGNORE INTO partitions (key) VALUES (?)", zip(keys))
         self._db.executemany(
             "INSERT INTO runs SELECT id, ?2 FROM partitions WHERE key = ?1",
-            zip(keys, map(pickle.dumps, self._pending.values()), strict=True),
+            zip(keys, map(_pickled, self._pending.values()), strict=True),
         )
         self._pending.clear()
+        self._size = 0
+
+
+def _pickled(chunks: list[Chunk]) -> bytes:
+    return pickle.dumps([chunk if chunk.is_large else chunk.in_python() for chunk in chunks], 5)

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from time import monotonic
 from typing import Any, BinaryIO, Protocol, cast
 
+from xxhash import xxh3_64_intdigest
+
 from flowkit import Batch, Context, Reject, Session
 from flowkit.model.identity import derived_filename
 from flowkit.processors.builtin import Builtin
 from flowkit.processors.fragments import Fragments
 from flowkit.processors.record_base import RecordProcessor
-from flowkit.records import Reader, Record, Rejected, output_attributes, output_name
-from flowkit.records.cells import GUARDED
+from flowkit.records import Chunk, Reader, Rejected, output_name
 from flowkit.session.families import Numbered
 
 _MOST_PIECES = 10_000
 _MOST_BYTES = 8 * 1024 * 1024
 _MOST_KEPT = 8
 
-Run = tuple[Sequence[Record], Sequence[int]]
-"""Records, and the position of each in the input."""
 Attributes = Mapping[str, str | None]
 
 
@@ -85,24 +84,24 @@ class Pieces:
     def reject(self, rejected: Iterable[Rejected]) -> None:
         self._rejects.reject(sorted(rejected, key=attrgetter("position")))
 
-    def add(self, run: Run, attributes: Attributes | None = None) -> None:
+    def add(self, chunk: Chunk, attributes: Attributes | None = None) -> None:
         """A piece that is in memory as a whole."""
         stream = io.BytesIO()
         try:
             with self._format.writer(stream, self._source) as writer:
-                writer.write(run[0])
+                writer.write(chunk)
         except Reject:
-            self.stream([run], attributes)
+            self.stream([chunk], attributes)
             return
-        if writer.is_guarded or self._source.is_guarded:
-            attributes = {**(attributes or {}), GUARDED: "true" if writer.is_guarded else None}
         self._contents.append(content := stream.getvalue())
-        self._counts.append(len(run[0]))
-        self._attributes.append(attributes or {})
+        self._counts.append(len(chunk))
+        described = writer.attributes(xxh3_64_intdigest(content))
+        del described["record.count"]
+        self._attributes.append(described | dict(attributes) if attributes else described)
         self._size += len(content)
         self.made += 1
 
-    def stream(self, runs: Iterable[Run], attributes: Attributes | None = None) -> None:
+    def stream(self, chunks: Iterable[Chunk], attributes: Attributes | None = None) -> None:
         """A piece of any size."""
         self._flush()
         [piece] = self._fork([b""], [0], [attributes or {}], self.made)
@@ -110,11 +109,11 @@ class Pieces:
             self._session.writer(piece) as stream,
             self._format.writer(cast(BinaryIO, stream), self._source) as writer,
         ):
-            for records, positions in runs:
+            for chunk in chunks:
                 refused: dict[int, str] = {}
-                writer.write(records, refused.__setitem__)
-                self.reject(Rejected(positions[index], reason, records[index]) for index, reason in refused.items())
-        piece = self._session.put_attributes(piece, output_attributes(self._format, writer.count, writer.is_guarded))
+                writer.write(chunk, refused.__setitem__)
+                self.reject(chunk.rejection(*fault) for fault in refused.items())
+        piece = self._session.put_attributes(piece, writer.attributes(self._session.newest(piece).checksum))
         self._batches.append(Batch.of([piece]))
         self._size += piece.size
         self.made += 1
@@ -162,18 +161,18 @@ class Pieces:
         first: int,
         total: int | None = None,
     ) -> Batch:
+        columns = {name: [each.get(name) for each in attributes] for name in dict.fromkeys(chain(*attributes))}
+        common = {name: values[0] for name, values in columns.items() if values.count(values[0]) == len(values)}
         batch = self._fragments.fork(
             self._session,
             contents,
             first=first,
             total=total,
-            common={"mime.type": self._format.mime_type},
+            common=common,
             numbered={
                 "record.count": Numbered(counts),
                 "filename": Numbered(range(first, first + len(counts)), *self._name),
             },
         )
-        if not any(attributes):
-            return batch
-        names = dict.fromkeys(chain.from_iterable(attributes))
-        return batch.with_columns({name: [each.get(name) for each in attributes] for name in names})
+        own = {name: values for name, values in columns.items() if name not in common}
+        return batch.with_columns(own) if own else batch

@@ -14,7 +14,7 @@ from flowkit.installing import install_extra
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.builtin import Builtin
 from flowkit.processors.record_base import RecordProcessor
-from flowkit.records import Format, Reader, Rejected, as_format, output_attributes, output_name, sql_results, sql_table
+from flowkit.records import Format, Reader, Rejected, as_format, output_name, sql_results, sql_table
 from flowkit.records.sql_csv import DirectCsv
 from flowkit.records.sql_database import Database, Interrupted, duckdb
 from flowkit.records.sql_query import Query

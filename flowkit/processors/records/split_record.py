@@ -7,8 +7,9 @@ from typing import cast
 from pydantic import Field
 
 from flowkit import Context, Session
-from flowkit.processors.records.pieces import PieceMaker, Pieces, Run
+from flowkit.processors.records.pieces import PieceMaker, Pieces
 from flowkit.records import Chunk, Reader, Rejected
+from flowkit.records.columns import MANY
 
 _Reject = Callable[[Iterable[Rejected]], None]
 
@@ -31,10 +32,10 @@ class SplitRecord(PieceMaker):
         flowfile = session.get()
         assert flowfile
         made, taken, rejected = session.position or (0, 0, 0)
-        source = self.read_to_copy(flowfile)
+        source = self.read(flowfile)
         cursor: _Cursor | None = self.resume(source)
         if cursor is None or cursor.taken > taken or cursor.rejected > rejected:
-            cursor = _Cursor(source)
+            cursor = _Cursor(source, self.records)
         cursor.skip_to(taken, rejected)
         with Pieces(self, session, cursor.source, "splits", made) as pieces:
             while (at_hand := cursor.at_hand(pieces.reject)) and not pieces.is_full:
@@ -51,8 +52,9 @@ class SplitRecord(PieceMaker):
 class _Cursor:
     """A place in the input. One that has fallen behind the checkpoint catches up, and so reads nothing twice."""
 
-    def __init__(self, source: Reader) -> None:
+    def __init__(self, source: Reader, size: int) -> None:
         self.source = source
+        self._size = size
         self.taken = 0
         """The position of the last record that is in a split."""
         self.rejected = 0
@@ -67,20 +69,20 @@ class _Cursor:
 
     def at_hand(self, reject: _Reject) -> int:
         """How many records can be taken without reading on. 0 means the end."""
-        while self._index == len(self._chunk.records) and (chunk := next(self._chunks, None)):
+        while self._index == len(self._chunk) and (chunk := next(self._chunks, None)):
             if unreadable := [each for each in chunk.rejected if each.position > self.rejected]:
                 reject(unreadable)
                 self.rejected = unreadable[-1].position
-            self._chunk, self._index = chunk, bisect_right(chunk.positions, self.taken)
-        return len(self._chunk.records) - self._index
+            self._chunk = chunk if self._size >= MANY else chunk.in_python()
+            self._index = bisect_right(chunk.positions, self.taken)
+        return len(self._chunk) - self._index
 
-    def take(self, count: int) -> Run:
+    def take(self, count: int) -> Chunk:
         start, self._index = self._index, self._index + count
-        positions = self._chunk.positions[start : self._index]
-        self.taken = positions[-1]
-        return self._chunk.records[start : self._index], positions
+        self.taken = self._chunk.positions[self._index - 1]
+        return self._chunk.slice(start, self._index)
 
-    def runs(self, count: int, reject: _Reject) -> Iterator[Run]:
+    def runs(self, count: int, reject: _Reject) -> Iterator[Chunk]:
         while count and (some := min(count, self.at_hand(reject))):
             count -= some
             yield self.take(some)

@@ -196,8 +196,9 @@ class Loading:
             rejected = [*chunk.rejected, *(chunk.rejection(at, why) for at, why in left_out.items() if why is not None)]
             if rejected and self._step.bad_rows == "fail":
                 load.at_fault = flowfile
-                position, reason, _ = min(rejected, key=attrgetter("position"))
-                raise Reject(f"Record {position}: {reason} Nothing was loaded; bad_rows='reject' would load the rest.")
+                first = min(rejected, key=attrgetter("position"))
+                place = first.place(flowfile.attributes.get("filename", ""))
+                raise Reject(f"{place}: {first.reason} Nothing was loaded; bad_rows='reject' would load the rest.")
             self._count(load, piece, len(chunk.records) - len(left_out))
             if recent := self._recent.get(target):
                 written = [row for row in rows if row.place not in left_out] if left_out else rows

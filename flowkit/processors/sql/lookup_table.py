@@ -19,6 +19,7 @@ from flowkit.processors.lookups import Key, Lookup, Rows, key_of
 from flowkit.processors.sql.base import Database, Described, bound
 from flowkit.processors.sql.converting import key_converter
 from flowkit.records import Record
+from flowkit.records.types import Types
 
 _KEYS_AT_ONCE = 500
 
@@ -50,6 +51,8 @@ class LookupTable(Lookup):
 
 
 class _TableRows:
+    types: Types = {}
+
     def __init__(
         self,
         database: Database,

@@ -228,9 +228,9 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
                 start += length(chunk)
                 refused = [chunk.rejection(index, why) for index, why in left_out.items() if why is not None]
                 outputs.reject(sorted(chain(chunk.rejected, refused), key=attrgetter("position")))
-                kept = [record for index, record in enumerate(chunk.records) if index not in left_out]
+                kept = [index for index in range(len(chunk)) if index not in left_out]
                 if kept and context.is_connected("loaded"):
-                    outputs.write("loaded", kept)
+                    outputs.write("loaded", chunk.take(kept))
                 counts.update(loaded=len(kept), outdated=len(left_out) - len(refused))
             outputs.transfer()
         counts["rejected"] = outputs.rejected

@@ -8,9 +8,8 @@ from typing import Any, BinaryIO, Self, cast
 
 from flowkit import FlowFile, Session
 from flowkit.model.identity import derived_filename
-from flowkit.processors.sql.csv_nulls import NullsWriter
 from flowkit.processors.sql.kinds import TYPES_ATTRIBUTE, kinds_in, widest
-from flowkit.records import CSV, JSON, Format, JSONLines, Reader, Writer, encode_json, output_attributes, output_name
+from flowkit.records import JSON, Format, JSONLines, Reader, Writer, encode_json, output_name
 from flowkit.records.csv_layout import column_names
 
 
@@ -23,7 +22,7 @@ class Results:
         self._session, self._parent, self._format, self._max_rows = session, parent, format, max_rows
         self._columns = column_names(columns)[0]
         self._kinds: dict[str, set[str]] = {name: set() for name in self._columns}
-        self._files: list[tuple[FlowFile, int, bool]] = []
+        self._files: list[tuple[FlowFile, int, Mapping[str, str | None]]] = []
         self._open = ExitStack()
         self._begin()
 
@@ -57,10 +56,10 @@ class Results:
         before, after = derived_filename(filename, first.uuid)
         types = encode_json({column: widest(each) if each else None for column, each in self._kinds.items()}).decode()
         finished = []
-        for index, (flowfile, count, is_guarded) in enumerate(self._files):
+        for index, (flowfile, count, written) in enumerate(self._files):
             attributes = {
                 **common,
-                **output_attributes(self._format, count, is_guarded),
+                **written,
                 TYPES_ATTRIBUTE: types,
                 count_attribute: str(count),
                 "filename": f"{before}{index}{after}" if name or self._max_rows else filename,
@@ -95,13 +94,13 @@ class Results:
         stream = cast(BinaryIO, self._open.enter_context(self._session.writer(self._flowfile)))
         like = Reader(self._flowfile, self._format)
         like.columns = self._columns
-        format = self._format
-        writer = NullsWriter(format, stream, self._columns) if isinstance(format, CSV) else format.writer(stream, like)
-        self._writer: Writer = self._open.enter_context(writer)
+        self._writer: Writer = self._open.enter_context(self._format.writer(stream, like))
 
     def _end(self) -> None:
         self._open.close()
-        self._files.append((self._flowfile, self._writer.count, self._writer.is_guarded))
+        self._files.append(
+            (self._flowfile, self._writer.count, self._writer.attributes(self._session.newest(self._flowfile).checksum))
+        )
 
 
 def _has_no_json(value: Any) -> bool:

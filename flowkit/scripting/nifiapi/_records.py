@@ -52,8 +52,8 @@ def transform_records(
     source, attributes = read(flowfile, reader), InputFlowFile(flowfile)
     with Outputs(session, source, writer, step=guest.name) as outputs:
         for chunk in source:
-            groups: dict[tuple[str, frozenset[tuple[str, str]]], list[Record]] = defaultdict(list)
-            for record in chunk.records:
+            groups: dict[tuple[str, frozenset[tuple[str, str]]], list[tuple[Record, int]]] = defaultdict(list)
+            for index, record in enumerate(chunk.records):
                 result = call(guest.instance.transform, guest.context, record, RecordSchema(list(record)), attributes)
                 if not isinstance(result, RecordTransformResult):
                     raise Reject(f"The processor returned {type(result).__name__}. Return a RecordTransformResult.")
@@ -63,9 +63,12 @@ def transform_records(
                     name = relationship_of(result, guest.relationships)
                     entries = (result.partition or {}).items()
                     partition = frozenset((str(key), spell(value)) for key, value in entries if value is not None)
-                    groups[name, partition].append(record if result.record is record else snapshot(result.record))
-            for (name, partition), records in groups.items():
-                outputs.write(name, records, key=partition or None, attributes=dict(sorted(partition)))
+                    groups[name, partition].append(
+                        (record if result.record is record else snapshot(result.record), index)
+                    )
+            for (name, partition), pairs in groups.items():
+                made = chunk.replaced([record for record, _ in pairs], [index for _, index in pairs])
+                outputs.write(name, made, key=partition or None, attributes=dict(sorted(partition)))
             outputs.reject(chunk.rejected)
         outputs.transfer()
     session.transfer(flowfile, "original")

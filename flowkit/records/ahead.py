@@ -1,0 +1,28 @@
+"""Working ahead on a second core, for work that Arrow does without the GIL."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_DEPTH = 3
+
+
+def mapped_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`, with the next few results made in another thread. An error in `items` comes after the results before it."""
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(1, "flowkit-ahead") as pool:
+        remaining, error = iter(items), None
+        while True:
+            try:
+                while not error and len(pending) < _DEPTH:
+                    pending.append(pool.submit(function, next(remaining)))
+            except Exception as raised:
+                error = raised
+            if not pending:
+                break
+            yield pending.popleft().result()
+    if error and not isinstance(error, StopIteration):
+        raise error

@@ -1,0 +1,168 @@
+"""What a pydantic model's fields declare."""
+
+import types
+import typing
+from collections.abc import Iterator
+from decimal import Decimal
+from enum import Enum
+from typing import Annotated, Any, NamedTuple
+
+import pydantic
+from pydantic import BaseModel
+
+from flowkit.records.cells import INTEGER
+from flowkit.records.types import ANY, JSON, NAIVE, STRING, ZONED, Type, common_of, details, type_of, type_of_class
+
+_WIDEST_DECIMAL = 38
+_DIGITS = ("max_digits", "decimal_places")
+_HARMLESS_SETTINGS = {
+    "title",
+    "frozen",
+    "populate_by_name",
+    "validate_by_name",
+    "validate_by_alias",
+    "json_schema_extra",
+}
+_MARKERS = {
+    pydantic.AwareDatetime: ZONED,
+    **dict.fromkeys((pydantic.NaiveDatetime, pydantic.PastDatetime, pydantic.FutureDatetime), NAIVE),
+    **dict.fromkeys((pydantic.PastDate, pydantic.FutureDate), "date"),
+}
+
+
+class Field(NamedTuple):
+    read_as: str
+    written_as: str
+    type: Type
+    annotation: Any
+    """With its constraints."""
+    is_optional: bool
+    takes_text: bool
+    """Whether any text may be a value of it, empty text too."""
+    is_nested: bool
+    plain_text: str | None
+    """A pattern for cells that are valid, and spelled as they would be written. Empty if all are."""
+
+    @property
+    def needs_text(self) -> bool:
+        return self.takes_text and not self.is_optional
+
+
+def fields_of(model: type[BaseModel], within: tuple[type, ...] = ()) -> Iterator[Field]:
+    for name, field in model.model_fields.items():
+        annotation = Annotated[(field.annotation, *field.metadata)] if field.metadata else field.annotation
+        kinds, constraints = _unwrapped(annotation)
+        bare = [kind for kind in kinds if kind is not type(None)]
+        declared = _type(annotation, (*within, model))
+        is_nested = any(_is_a(kind, list | dict | set | frozenset | tuple | BaseModel) for kind in bare)
+        takes_text = any(kind in (str, Any) or "" in _choices(kind) for kind in bare)
+        yield Field(
+            alias if isinstance(alias := field.validation_alias, str) else name,
+            field.serialization_alias or name,
+            declared,
+            annotation,
+            len(bare) < len(kinds) or Any in kinds,
+            takes_text,
+            is_nested,
+            _plain_text(bare, declared) if all(map(_is_only_digits, constraints)) else None,
+        )
+
+
+def is_plain_model(model: type[BaseModel]) -> bool:
+    """Whether each field is validated and written by its own annotation alone."""
+    decorators = model.__pydantic_decorators__
+    hooks = (
+        "validators",
+        "field_validators",
+        "root_validators",
+        "model_validators",
+        "field_serializers",
+        "model_serializers",
+        "computed_fields",
+    )
+    constraints = [
+        each for field in model.model_fields.values() for each in _unwrapped(field.annotation)[1] + field.metadata
+    ]
+    return not (
+        any(getattr(decorators, name) for name in hooks)
+        or model.__pydantic_post_init__
+        or model.__pydantic_custom_init__
+        or model.model_config.keys() - _HARMLESS_SETTINGS
+        # A function in an annotation may look at the other fields.
+        or any(hasattr(each, "func") for each in constraints)
+        or any(
+            field.exclude or field.discriminator or not isinstance(field.validation_alias, str | None)
+            for field in model.model_fields.values()
+        )
+    )
+
+
+def _unwrapped(annotation: Any) -> tuple[list[Any], list[Any]]:
+    """The members of a union, and every constraint around them."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        kinds, constraints = _unwrapped(arguments[0])
+        given = [inner for each in arguments[1:] if each for inner in getattr(each, "metadata", [each])]
+        return kinds, constraints + given
+    if origin in (typing.Union, types.UnionType):
+        parts = list(map(_unwrapped, arguments))
+        return [kind for kinds, _ in parts for kind in kinds], [each for _, given in parts for each in given]
+    return [annotation], []
+
+
+def _type(annotation: Any, within: tuple[type, ...]) -> Type:
+    kinds, constraints = _unwrapped(annotation)
+    return common_of([_bare_type(kind, constraints, within) for kind in kinds if kind is not type(None)]) or ANY
+
+
+def _bare_type(kind: Any, constraints: list[Any], within: tuple[type, ...]) -> Type:
+    if kind is Decimal:
+        digits, places = (
+            next(filter(_is_given, (getattr(each, name, None) for each in constraints)), None) for name in _DIGITS
+        )
+        return "decimal" if places is None else f"decimal({digits or max(_WIDEST_DECIMAL, places)},{places})"
+    if choices := _choices(kind):
+        return type_of(choices) or ANY
+    if _is_a(kind, BaseModel):
+        fields = {} if kind in within else {field.written_as: field.type for field in fields_of(kind, within)}
+        return fields if fields and all(each not in (ANY, JSON) for each in fields.values()) else JSON
+    if _is_a(kind, list | set | frozenset | tuple):
+        arguments = [each for each in typing.get_args(kind) if each is not Ellipsis]
+        item = common_of([_type(each, within) for each in arguments]) or ANY
+        return JSON if item in (ANY, JSON) else [item]
+    if kind is Any or not isinstance(kind := typing.get_origin(kind) or kind, type):
+        return ANY
+    found = _MARKERS.get(kind) or type_of_class(kind)
+    return JSON if found == "struct" else STRING if found == JSON else found
+
+
+def _is_given(value: object) -> bool:
+    return value is not None
+
+
+def _choices(kind: Any) -> list[Any]:
+    if typing.get_origin(kind) is typing.Literal:
+        return list(typing.get_args(kind))
+    return [member.value for member in kind] if _is_a(kind, Enum) else []
+
+
+def _is_a(kind: Any, classes: Any) -> bool:
+    kind = typing.get_origin(kind) or kind
+    return isinstance(kind, type) and issubclass(kind, classes)
+
+
+def _is_only_digits(constraint: Any) -> bool:
+    given = {name for name, value in getattr(constraint, "__dict__", {"other": 0}).items() if value is not None}
+    return bool(given) and given.issubset(_DIGITS) and "decimal_places" in given
+
+
+def _plain_text(kinds: list[Any], declared: Type) -> str | None:
+    if kinds == [Decimal]:
+        precision, scale = map(int, details(declared) or (60, 30))
+        whole = f"0|[1-9][0-9]{{0,{precision - scale - 1}}}" if precision > scale else None
+        return whole and f"-?(?:{whole})" + (rf"(?:\.[0-9]{{1,{scale}}})?" if scale else "")
+    return (
+        {str: "", int: INTEGER, bool: "true|false"}.get(kinds[0])
+        if len(kinds) == 1 and isinstance(kinds[0], type)
+        else None
+    )
