@@ -16,8 +16,8 @@ class WhenDone(Builtin):
 
     It has no input queue. Its FlowFile has the attributes of the one that entered, and `done.held`, the number of
     pieces that are held. `done.waiting` counts those that a `replace` cannot load because of them. The content is
-    JSON: how many pieces each step sent to each relationship. If the step is a source,
-    there is one for each FlowFile that it makes.
+    JSON: how many pieces each step sent to each relationship. If the step is a source, there is one for each FlowFile
+    that it makes.
     """
 
     positional = ("step",)
