@@ -158,7 +158,7 @@ _JOBS = [
 
 @benchmark
 def record_jobs(bench: Bench) -> None:
-    """A million orders, or 100,000 in a workbook. Times include start-up. ONLY=TEXT runs the jobs with that in their label."""
+    """A million orders, or 100,000 in a workbook. ONLY=TEXT runs just the jobs with that in their label."""
     jobs = _Jobs(bench, bench.scaled(1_000_000))
     for job, suffix, peer, target in _JOBS:
         jobs.compare(job, _orders, suffix, peer, target)

@@ -11,7 +11,7 @@ _DEPTH = 3
 
 
 def mapped_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """As `map`, with the next few results made in another thread. An error in `items` comes after the results before it."""
+    """As `map`, with the next few results made in another thread. An error in `items` keeps its place among them."""
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(1, "flowkit-ahead") as pool:
         remaining, error = iter(items), None

@@ -1,6 +1,6 @@
 """Arrow's side of columns: its types, and arrays to and from text. Import it only where pyarrow is about to be used.
 
-Arrays are made from buffers where that is easy, since `pyarrow.array` and `pyarrow.scalar` import pandas if it is there.
+Arrays are made from buffers where that is easy, since `pyarrow.array` and `pyarrow.scalar` import any pandas they find.
 """
 
 from array import array

@@ -161,6 +161,8 @@ class Reader:
         """The fields that the file declares; none for JSON. Known from the first chunk on, or at the end."""
         self.types: dict[str, Type] = dict(self.carried.types)
         """The types that the FlowFile or the file states. Known as `columns` are."""
+        self.by_record = False
+        """Set it if the chunks' `records` will be used, for a format with a quicker way to those than to columns."""
         self.empty_rows = 0
         """How many rows were passed over because every cell in them was empty."""
 
@@ -197,6 +199,7 @@ class Reader:
 
     def records(self) -> Iterator[Record]:
         """One record at a time. One that cannot be read raises Reject."""
+        self.by_record = True
         for chunk in self:
             for rejected in chunk.rejected:
                 raise Reject(f"Record {rejected.position} cannot be read. {rejected.reason}")

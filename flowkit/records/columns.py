@@ -1,7 +1,8 @@
 """One field of many records, in whichever form it is at hand: as Python's values, as text, or as an Arrow array.
 
 A column gives any other form when asked. Most values pass a step as the text that they came in, which keeps their
-spelling and costs nothing. Only `values` makes a Python object for each, and only `texts`, `tokens` and `array` load Arrow.
+spelling and costs nothing. Only `values` makes a Python object for each, and only `texts`, `tokens` and `array` load
+Arrow.
 """
 
 from __future__ import annotations

@@ -4,17 +4,22 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, BinaryIO, NoReturn, TextIO
 
 import msgspec
 
 from flowkit.expressions.nesting import DEEPEST, TooDeep, check_depth, is_too_deep
 from flowkit.model.errors import Reject
+from flowkit.records.ahead import mapped_ahead
 from flowkit.records.base import BLOCK, LARGEST_RECORD, Reader, TextFormat, Writer, too_large
 from flowkit.records.chunk import Chunk, Record, Rejected
+from flowkit.records.columns import Column
+from flowkit.records.json_columns import columns_of
 from flowkit.records.json_writers import ArrayWriter, LinesWriter
 from flowkit.records.values import exact_float
 
+_LARGE_BLOCK = 4 * 1024 * 1024
 _OBJECTS = msgspec.json.Decoder(Record, float_hook=exact_float)
 _BAD_JSON = (msgspec.DecodeError, RecursionError)
 _NOT_AN_OBJECT = "is not a JSON object, so it has no fields."
@@ -40,24 +45,56 @@ class JSONLines(TextFormat):
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
         line = position = 1
+        by_column = reader.flowfile.size > _LARGE_BLOCK // 2 and not (reader.by_record or self.schema)
         with self.text(stream, None) as text:
-            while block := text.read(BLOCK):
-                rest = text.readline(LARGEST_RECORD)
-                block += rest
-                lines = block.split("\n")
-                if not lines[-1]:
-                    lines.pop()
-                if len(rest) == LARGEST_RECORD:
-                    raise too_large(line + len(lines) - 1)
-                if line == 1 and "\0" in block[:2]:
-                    raise self.wrong_encoding(1)
-                chunk = _whole_block(block, lines, line, position) or _line_by_line(lines, line, position)
-                line += len(lines)
-                position += len(chunk.records) + len(chunk.rejected)
-                yield chunk
+            blocks = self._blocks(text, _LARGE_BLOCK if by_column else BLOCK)
+            try:
+                for block, columns in mapped_ahead(_with_columns, blocks) if by_column else zip(blocks, repeat(None)):
+                    if columns:
+                        count = len(next(iter(columns.values())))
+                        yield Chunk.of_columns(
+                            columns, range(position, position + count), lines=range(line, line + count)
+                        )
+                        line, position = line + count, position + count
+                        continue
+                    for part in _parts(block):
+                        lines = part.removesuffix("\n").split("\n")
+                        chunk = _whole_block(part, lines, line, position) or _line_by_line(lines, line, position)
+                        line, position = line + len(lines), position + len(chunk) + len(chunk.rejected)
+                        yield chunk
+            except _EndlessLine:
+                raise too_large(line) from None
+
+    def _blocks(self, text: TextIO, size: int) -> Iterator[str]:
+        """Whole lines."""
+        is_first = True
+        while block := text.read(size):
+            if is_first and "\0" in block[:2]:
+                raise self.wrong_encoding(1)
+            if len(rest := text.readline(LARGEST_RECORD)) == LARGEST_RECORD:
+                yield block[: block.rfind("\n") + 1]
+                raise _EndlessLine
+            is_first = False
+            yield block + rest
 
     def writer(self, stream: BinaryIO, like: Reader | None = None) -> Writer:
         return LinesWriter(self, stream, like)
+
+
+class _EndlessLine(Exception):
+    pass
+
+
+def _with_columns(block: str) -> tuple[str, dict[str, Column] | None]:
+    return block, columns_of(block)
+
+
+def _parts(block: str) -> Iterator[str]:
+    start = 0
+    while start < len(block):
+        end = block.find("\n", start + BLOCK) + 1 or len(block)
+        yield block[start:end]
+        start = end
 
 
 def _whole_block(block: str, lines: list[str], line: int, position: int) -> Chunk | None:

@@ -20,7 +20,7 @@ from uuid import UUID
 
 import msgspec
 
-from flowkit.records.cells import cell_value, has_number
+from flowkit.records.cells import cell_value, has_number, is_number
 from flowkit.records.values import Nanoseconds, Number, decode_json, spell
 
 Type: TypeAlias = "str | list[Type] | dict[str, Type]"
@@ -91,6 +91,8 @@ def type_of(values: Sequence[Any], hint: "Type | None" = None) -> "Type | None":
         return "time"
     if name == ANY and hint == "float64":
         return hint
+    if name == ANY and not _are_cells(values, names):
+        return JSON
     if hint == ANY and name in _OF_CELLS and _are_cells(values, names):
         return hint
     return hint if hint and family(hint) == family(name) and _fits(values, hint) else _usual(values, name)
@@ -109,7 +111,11 @@ def _mixed(values: Sequence[Any], names: set[str], hint: "Type | None") -> Type:
         return hint
     if not names <= _OF_CELLS:
         return JSON
-    return ANY if _are_cells(values, names) else "float64" if names == {ANY, "float64"} else JSON
+    return ANY if _are_cells(values, names) else JSON if names != {ANY, "float64"} or _are_finite(values) else "float64"
+
+
+def _are_finite(values: Sequence[float]) -> bool:
+    return all(map(isfinite, values))
 
 
 def _are_cells(values: Sequence[Any], names: set[str]) -> bool:
@@ -120,8 +126,9 @@ def _are_cells(values: Sequence[Any], names: set[str]) -> bool:
 
     return not (
         (STRING in names and has_number(having(str)))
+        or (ANY in names and not all(map(is_number, set(map(repr, having(Number))))))
         or ("int64" in names and max(map(abs, having(int))) >= 10**18)
-        or ("float64" in names and not all(map(isfinite, having(float))))
+        or ("float64" in names and not _are_finite(having(float)))
     )
 
 

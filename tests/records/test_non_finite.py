@@ -67,7 +67,8 @@ def test_record_steps_keep_them(writer):
     table = FlowFile(Parquet().encode([{"x": x} for x in (*NUMBERS, None, 1.5)]), {"filename": "a.parquet"})
     for step in ConvertRecord(writer=writer), QueryRecord({"success": "SELECT x FROM flowfile"}, writer=writer):
         [result] = run(step, [table])["success"]
-        assert [record["x"] for record in result.records()] == [*NAMES, None, 1.5]
+        assert [record["x"] for record in FlowFile(result.content).records(writer)] == [*NAMES, None, 1.5]
+        assert [repr(record["x"]) for record in result.records()] == ["nan", "inf", "-inf", "None", "1.5"]
 
 
 @pytest.mark.parametrize("name", NAMES)

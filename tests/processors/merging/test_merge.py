@@ -292,9 +292,9 @@ def test_files_with_no_records_keep_their_header():
     assert texts(run(MergeRecord(), [table("a,b\n"), table("a,b\n")])["merged"]) == ["a,b\n"]
 
 
-def test_a_csv_column_has_one_type_in_a_merge_as_it_would_in_one_file():
+def test_a_cell_has_the_same_type_in_a_merge_as_it_would_in_one_file():
     rows = ["01234,1.10,", "12345,,7", "54321,2.5,8"]
     pieces = [FlowFile(f"zip,price,qty\n{row}\n", {"filename": "a.csv"}) for row in rows]
     [merged] = run(MergeRecord(writer="jsonl"), pieces)["merged"]
     assert merged.records() == FlowFile("\n".join(["zip,price,qty", *rows])).records("csv")
-    assert [each["zip"] for each in merged.records()] == ["01234", "12345", "54321"]
+    assert [each["zip"] for each in merged.records()] == ["01234", 12345, 54321]

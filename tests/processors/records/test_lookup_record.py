@@ -30,7 +30,7 @@ def test_keys_match_by_their_text_whether_number_or_not():
 
 def test_a_key_of_several_fields_brings_the_named_columns():
     step = LookupRecord(save("a,b,price,x\n1,2,1.10,p\n1,3,5,q\n"), key=["a", "b"], fields={"cost": "price"})
-    assert look_up(step, '{"a":1,"b":2}')["matched"][0].text == '{"a":1,"b":2,"cost":"1.10"}\n'
+    assert look_up(step, '{"a":1,"b":2}')["matched"][0].text == '{"a":1,"b":2,"cost":1.10}\n'
 
 
 def test_a_key_with_different_rows_is_rejected_unless_one_is_chosen():

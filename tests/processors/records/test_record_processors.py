@@ -48,6 +48,7 @@ def test_validate_types_the_good_and_explains_the_bad():
     assert wrong == {
         "source": "orders.csv",
         "position": 2,
+        "line": 3,
         "step": "validate_record",
         "record": {"zip": "124", "qty": "x"},
     }

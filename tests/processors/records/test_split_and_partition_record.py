@@ -101,7 +101,7 @@ def test_partitions_are_the_same_when_grouped_on_disk(monkeypatch):
         return [(each.attributes["a"], each.attributes.get("b"), each.text) for each in parts]
 
     in_memory = partitions()
-    monkeypatch.setattr(partition_record, "_CHUNKS_IN_MEMORY", 2)
+    monkeypatch.setattr(partition_record, "_IN_MEMORY", 2)
     assert partitions() == in_memory
     assert len(in_memory) == 150
 
