@@ -9,6 +9,7 @@ from flowkit.model.processor import Processor, TakesInput, UnitOfWork
 from flowkit.records import Outputs, Reader, ReaderProperty, WriterProperty, read
 from flowkit.records.formats import FORMATS
 from flowkit.records.retried import Retried
+from flowkit.records.spelling import SPELLING_OPTIONS
 from flowkit.session.session import Session
 
 
@@ -36,7 +37,8 @@ class RecordProcessor(Processor):
         attributes = flowfile.attributes
         if attributes.get("rejected.step") == self.name:
             original = FORMATS.get(attributes.get("rejected.format"), FORMATS["jsonl"])
-            return Reader(flowfile, Retried(original=original, schema=self.reader.schema if self.reader else None))
+            options = {name: getattr(self.reader, name) for name in ("schema", *SPELLING_OPTIONS) if self.reader}
+            return Reader(flowfile, Retried(original=original, **options))
         return read(flowfile, self.reader)
 
     def outputs(

@@ -11,7 +11,20 @@ import pydantic
 from pydantic import BaseModel
 
 from flowkit.records.cells import INTEGER
-from flowkit.records.types import ANY, JSON, NAIVE, STRING, ZONED, Type, common_of, details, type_of, type_of_class
+from flowkit.records.types import (
+    ANY,
+    JSON,
+    NAIVE,
+    NUMBERS,
+    STRING,
+    ZONED,
+    Type,
+    common_of,
+    details,
+    family,
+    type_of,
+    type_of_class,
+)
 
 _WIDEST_DECIMAL = 38
 _DIGITS = ("max_digits", "decimal_places")
@@ -28,6 +41,9 @@ _MARKERS = {
     **dict.fromkeys((pydantic.NaiveDatetime, pydantic.PastDatetime, pydantic.FutureDatetime), NAIVE),
     **dict.fromkeys((pydantic.PastDate, pydantic.FutureDate), "date"),
 }
+_KINDS = {"int": {"int"}, "number": set(NUMBERS), "date": {"date", "timestamp"}, "time": {"time"}, "bool": {"bool"}}
+_EARLY_VALIDATORS = pydantic.BeforeValidator | pydantic.PlainValidator | pydantic.WrapValidator
+_SECRETS = pydantic.Secret | pydantic.SecretStr | pydantic.SecretBytes
 
 
 class Field(NamedTuple):
@@ -42,6 +58,13 @@ class Field(NamedTuple):
     is_nested: bool
     plain_text: str | None
     """A pattern for cells that are valid, and spelled as they would be written. Empty if all are."""
+    names: tuple[str, ...]
+    """Each name that pydantic takes its value by."""
+    kind: str | None
+    """Which spellings apply to it: "int", "number", "date", "time" or "bool"."""
+    parses_itself: bool
+    """Whether a validator of the model's own gets the value before pydantic does."""
+    is_secret: bool
 
     @property
     def needs_text(self) -> bool:
@@ -65,7 +88,41 @@ def fields_of(model: type[BaseModel], within: tuple[type, ...] = ()) -> Iterator
             takes_text,
             is_nested,
             _plain_text(bare, declared) if all(map(_is_only_digits, constraints)) else None,
+            _names(model, name),
+            None if is_nested else _kind(bare),
+            _parses_itself(model, name, constraints),
+            bool(model.model_config.get("hide_input_in_errors")) or any(_is_a(kind, _SECRETS) for kind in bare),
         )
+
+
+def sees_raw_records(model: type[BaseModel]) -> bool:
+    validators = model.__pydantic_decorators__
+    hooks: list[Any] = [*validators.model_validators.values(), *validators.root_validators.values()]
+    return bool(model.__pydantic_custom_init__) or any(hook.info.mode != "after" for hook in hooks)
+
+
+def _parses_itself(model: type[BaseModel], name: str, constraints: list[Any]) -> bool:
+    validators = model.__pydantic_decorators__
+    hooks: list[Any] = [*validators.field_validators.values(), *validators.validators.values()]
+    return (
+        sees_raw_records(model)
+        or any(hook.info.mode != "after" and {name, "*"} & set(hook.info.fields) for hook in hooks)
+        or any(isinstance(each, _EARLY_VALIDATORS) for each in constraints)
+    )
+
+
+def _kind(kinds: list[Any]) -> str | None:
+    families = {family(_bare_type(kind, [], ())) for kind in kinds}
+    return next((kind for kind, allowed in _KINDS.items() if families and families <= allowed), None)
+
+
+def _names(model: type[BaseModel], name: str) -> tuple[str, ...]:
+    alias, setting = model.model_fields[name].validation_alias, model.model_config.get
+    if alias is None or setting("validate_by_alias") is False:
+        return (name,)
+    aliases = alias.choices if isinstance(alias, pydantic.AliasChoices) else [alias]
+    by_name = [name] if setting("populate_by_name") or setting("validate_by_name") else []
+    return (*(each for each in aliases if isinstance(each, str)), *by_name)
 
 
 def is_plain_model(model: type[BaseModel]) -> bool:

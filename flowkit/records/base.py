@@ -22,7 +22,8 @@ from flowkit.records.carried import Carried
 from flowkit.records.cells import GUARDED, Guard
 from flowkit.records.chunk import Chunk, Record
 from flowkit.records.origins import Origins, OriginsReader, OriginsWriter
-from flowkit.records.schema import schema_of
+from flowkit.records.schema import Source, schema_of
+from flowkit.records.spelling import SPELLING_OPTIONS, Spelling, spelling_of
 from flowkit.records.types import Type, common
 
 Refuse = Callable[[int, str], None]
@@ -31,6 +32,7 @@ Refuse = Callable[[int, str], None]
 BLOCK = 64 * 1024
 """About how much input makes a chunk: little enough that its objects stay in the processor's cache."""
 LARGEST_RECORD = 64 * 1024 * 1024
+_PLAIN_NUMBERS = "plain numbers"
 _TINY = 4096
 """Up to this size, setting up a decoding stream costs more than the decoding."""
 _UNWRITABLE = (TypeError, ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
@@ -47,17 +49,42 @@ class Format:
     """A new file gets the first."""
     keeps_types: ClassVar[bool] = False
     """Whether a file states its own types, so that its FlowFile need not carry them."""
+    is_sheet: ClassVar[bool] = False
+    """Whether a cell's type is a spreadsheet's guess, so that a schema's text field takes a number as its digits."""
 
     schema: type[BaseModel] | None = None
+    date_format: str | Sequence[str] | None = None
+    """How the schema's dates and times are spelled, in the codes of `strptime`, such as "%d.%m.%Y"."""
+    decimal: str | None = None
+    """The decimal mark of numbers that are given as text: "." or ","."""
+    thousands: str | None = None
+    """The mark between their groups of digits."""
+    null: str | Sequence[str] | None = None
+    """What stands for no value, such as "n/a"."""
 
     def __post_init__(self) -> None:
         if self.schema is not None and not (isinstance(self.schema, type) and issubclass(self.schema, BaseModel)):
             raise ValueError(f"schema= takes a pydantic model class, not {self.schema!r}.")
+        for option in ("date_format", "null"):
+            if isinstance(given := getattr(self, option), list | set | frozenset):
+                object.__setattr__(self, option, tuple(given))
+        spelling_of(self.date_format, self.decimal, self.thousands, self.null)
+
+    @property
+    def spelling(self) -> Spelling:
+        return spelling_of(self.date_format, self.decimal, self.thousands, self.null)
 
     @property
     def spells_plainly(self) -> bool:
         """Whether no option gives cells another meaning than they have in a file that a step wrote."""
-        return True
+        spelling = self.spelling
+        return not (spelling.has_marks or spelling.nulls or spelling.date_formats)
+
+    @property
+    def reading_options(self) -> dict[str, Any]:
+        """The options that are set, of those that a writer cannot follow."""
+        given = {name: getattr(self, name) for name in SPELLING_OPTIONS}
+        return {name: value for name, value in given.items() if value is not None}
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
         """The records before the schema is applied. It tells `reader` what it learns of the file."""
@@ -172,6 +199,11 @@ class Reader:
         return bool(self.flowfile.attributes.get(GUARDED) == "true")
 
     @property
+    def has_plain_numbers(self) -> bool:
+        """Whether an earlier step has read the decimal and thousands marks, which must not be done twice."""
+        return _PLAIN_NUMBERS in self.carried.format
+
+    @property
     def declared(self) -> dict[str, Type | None]:
         """Every field that is known without a record, with its type if that is stated."""
         fields: dict[str, Type | None] = dict.fromkeys(self.columns)
@@ -186,6 +218,11 @@ class Reader:
         format, carried = self.format.for_input(self.flowfile, self.carried), self.carried
         schema = schema_of(format.schema) if format.schema else None
         origins = OriginsReader(carried.origin) if carried.origin else None
+        spelling = format.spelling
+        # In columns, JSON's numbers would look like cells that have yet to be read.
+        self.by_record |= spelling.has_marks
+        source = Source(spelling, format.is_sheet, self.has_plain_numbers)
+        is_exempt = schema.has_field if schema else ().__contains__
         with self.flowfile.open() as stream:
             for chunk in format.chunks(stream, self):
                 if self.carried.types:
@@ -195,7 +232,9 @@ class Reader:
                 if chunk.origins is None:
                     known = origins.next(len(chunk)) if origins else None
                     chunk.origins = known or Origins.of(self.name, chunk.positions, chunk.lines)
-                yield schema.typed(chunk, format) if schema else chunk
+                if spelling.has_marks or spelling.nulls:
+                    chunk = spelling.applied(chunk, is_exempt, has_plain_numbers=source.has_plain_numbers)
+                yield schema.typed(chunk, source) if schema else chunk
 
     def records(self) -> Iterator[Record]:
         """One record at a time. One that cannot be read raises Reject."""
@@ -249,7 +288,9 @@ class Writer:
         """What a reader needs to get back the same values."""
         fields = {} if self.format.keeps_types else self.fields()
         types = {name: type for name, type in fields.items() if type and isinstance(name, str)}
-        options = {"name": self.format.name} if types else {}
+        options: dict[str, Any] = {"name": self.format.name} if types else {}
+        if self._like and (self._like.has_plain_numbers or self._like.format.spelling.has_marks):
+            options[_PLAIN_NUMBERS] = True
         if isinstance(self.format, TextFormat) and not self.format.is_utf8:
             options["encoding"] = self.format.encoding
         return Carried(types, options, self._origins.text())
@@ -285,7 +326,7 @@ class Writer:
         if not len(chunk):
             return
         if self._schema:
-            chunk = self._schema.typed(chunk, self.format, is_strict=True)
+            chunk = self._schema.typed(chunk, is_strict=True)
         found = self.types_in(chunk)
         self.write_chunk(chunk)
         self.count += len(chunk)

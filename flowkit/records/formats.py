@@ -69,6 +69,8 @@ def _reader(given: Any) -> Format | None:
 def _writer(given: Any) -> Format | None:
     if isinstance(chosen := _reader(given), Excel):
         raise ValueError("xlsx can be read but not written. Write csv, which spreadsheets open")
+    if chosen and (options := list(chosen.reading_options)):
+        raise ValueError(f"{options[0]}= says how a file is read. Give it to reader=, since values are written plainly")
     return chosen
 
 
