@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from flowkit.processors.decorators.function import processor as processor
     from flowkit.processors.decorators.record_decorator import record_processor as record_processor
     from flowkit.processors.decorators.source import source as source
+    from flowkit.processors.decorators.table_decorator import table_processor as table_processor
     from flowkit.session.context import Context as Context
     from flowkit.session.session import Session as Session
     from flowkit.session.state import State as State
@@ -53,6 +54,7 @@ _MODULES = {
     "processor": "processors.decorators.function",
     "record_processor": "processors.decorators.record_decorator",
     "source": "processors.decorators.source",
+    "table_processor": "processors.decorators.table_decorator",
 }
 
 if not TYPE_CHECKING:  # A type checker must still refuse a name that is not above.

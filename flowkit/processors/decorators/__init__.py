@@ -1,1 +1,1 @@
-"""`@processor`, `@record_processor` and `@source`."""
+"""`@processor`, `@record_processor`, `@table_processor` and `@source`."""

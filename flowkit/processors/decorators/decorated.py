@@ -34,6 +34,10 @@ class Decorated(Processor):
         setup = type(self).setup
         self._bind(setup() if setup else None)
 
+    def call_with(self, **supplies: object) -> Callable[..., Any]:
+        """The function, given those of these that it takes."""
+        return partial(self._call, **{name: supplies[name] for name in self.supplied}) if self.supplied else self._call
+
     def _bind(self, resource: object) -> None:
         kind = type(self)
         # Only the function's own parameters have an alias.
@@ -65,12 +69,7 @@ def processor_class(
 
     `runs_as` is called in the function's place.
     """
-    code = inspect.unwrap(function).__code__
-    where = Location(code.co_filename, code.co_firstlineno)
-
-    def mistake(clause: str) -> FlowError:
-        return FlowError([Problem(where, f"{function.__name__}() {clause}")])
-
+    mistake = partial(mistake_in, function)
     parameters = list(inspect.signature(function).parameters.values())
     if subject:
         if not parameters or parameters[0].kind >= inspect.Parameter.VAR_POSITIONAL:
@@ -93,7 +92,7 @@ def processor_class(
             raise mistake(f"cannot have a property {each.name!r}, which this kind of step already has. Rename it.")
         taken = hasattr(base, each.name) or each.name in _SET_LATER
         name = _PREFIX + each.name if taken or each.name.startswith("_") else each.name
-        annotations[name] = _annotation(function, each)
+        annotations[name] = annotation_of(function, each)
         default = ... if each.default is inspect.Parameter.empty else each.default
         defaults[name] = Field(default, alias=each.name, validate_default=default is not None)
 
@@ -115,7 +114,12 @@ def processor_class(
     return typing.cast(type[Processor], type(base)(function.__name__, (base,), namespace))  # type: ignore[misc]
 
 
-def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def mistake_in(function: Callable[..., Any], clause: str) -> FlowError:
+    code = inspect.unwrap(function).__code__
+    return FlowError([Problem(Location(code.co_filename, code.co_firstlineno), f"{function.__name__}() {clause}")])
+
+
+def annotation_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     if parameter.annotation is inspect.Parameter.empty:
         return Any
     if isinstance(parameter.annotation, str):
