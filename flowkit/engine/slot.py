@@ -231,7 +231,7 @@ class Slot:
                 step.least_offer = max(step.least_offer, 2 * len(lease.batch))
             self._give_back(lease)
         if outcome.trouble:
-            if self._consumed:
+            if self._consumed or outcome.requests.progressed:
                 timing.progressed(now)
             self._set_back(outcome.trouble)
         elif step.plan.has_input or not lease:

@@ -12,6 +12,7 @@ from flowkit.session.outcome import Failure, Outcome
 
 NEVER = float("inf")
 DRAIN_PATIENCE = 30.0
+_SHORTEST_PAUSE = 0.05
 _LONGEST_PAUSE = 10.0
 _LONGEST_FAILING_PAUSE = 60.0
 _PROBATION = 10.0
@@ -92,7 +93,7 @@ class Timing:
                 self._log.warning("Waiting: %s", requests.waiting)
             self.waiting = requests.waiting
         if requests.pause is not None:
-            self.paused_until = now + requests.pause
+            self.paused_until = max(self.paused_until, now + requests.pause)
         if stalled and requests.again is None:
             self.set_back(_STALL, now)
         elif not self._source or requests.again is None or self._is_past_trouble(outcome, now):
@@ -137,13 +138,17 @@ class Timing:
             pause = min(0.005 * 2.0 ** min(self._setbacks, 10), 1)
         else:
             longest = _LONGEST_PAUSE if failure.unavailable else _LONGEST_FAILING_PAUSE
-            pause = min(max(self._options.penalty(self._setbacks), 0.05), max(longest, self._options.backoff))
+            pause = min(
+                max(self._options.penalty(self._setbacks), _SHORTEST_PAUSE), max(longest, self._options.backoff)
+            )
         until = now + pause
         if self._drain and failure.unavailable:
             self.gave_up = now >= self._trouble_since + DRAIN_PATIENCE
             until = min(until, self._trouble_since + DRAIN_PATIENCE)
         elif self._drain:
             self.gave_up = self._setbacks > self._options.retries
+        if failure.delay is not None:
+            until = now + max(failure.delay, _SHORTEST_PAUSE)
         self.paused_until = max(self.paused_until, until)
 
     def retry_trigger(self, now: float) -> None:

@@ -3,12 +3,15 @@
 import difflib
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterable
+from datetime import timedelta
 from types import FrameType
 from typing import NamedTuple
 
 from flowkit.connections import mask
+from flowkit.model.units import seconds
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -19,7 +22,33 @@ class Reject(Exception):
 
 
 class Unavailable(Exception):
-    """A service is down: the step waits, without limit, and no FlowFile is charged an attempt."""
+    """A service is down: the step waits, without limit, and no FlowFile is charged an attempt.
+
+    `delay` is how long to wait before the next try: seconds, a timedelta, text such as "5 min", or the value of a
+    Retry-After header. With none, or one that cannot be read, the step's `backoff` decides.
+    """
+
+    delay: float | None = None
+
+    def __init__(self, *args: object, delay: float | timedelta | str | None = None) -> None:
+        super().__init__(*args)
+        if delay is not None:
+            self.delay = _seconds_to_wait(delay)
+
+
+def _seconds_to_wait(delay: float | timedelta | str) -> float | None:
+    """It never raises, since a service's odd header would then be blamed on the data."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        date = parsedate_tz(delay) if isinstance(delay, str) else None
+        return max(mktime_tz(date) - time.time(), 0) if date else seconds(delay)
+    except (ValueError, OverflowError):
+        return None
+
+
+def delay_of(error: BaseException) -> float | None:
+    return error.delay if isinstance(error, Unavailable) else None
 
 
 class SessionError(Exception):

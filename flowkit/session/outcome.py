@@ -10,7 +10,7 @@ import msgspec
 
 from flowkit.connections.errors import UnusableStore
 from flowkit.model.batch import Batch
-from flowkit.model.errors import Unavailable, storable, summary, user_traceback
+from flowkit.model.errors import Unavailable, delay_of, storable, summary, user_traceback
 from flowkit.model.traces import Trace
 from flowkit.model.wiring import Edge
 from flowkit.store import disk
@@ -43,10 +43,12 @@ class Failure(msgspec.Struct, frozen=True):
     message: str
     traceback: str = ""
     unavailable: bool = False
+    delay: float | None = None
+    """How long the service asked to be left alone."""
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
-        return cls(storable(summary(error)), storable(user_traceback(error)), means_waiting(error))
+        return cls(storable(summary(error)), storable(user_traceback(error)), means_waiting(error), delay_of(error))
 
 
 def means_waiting(error: BaseException) -> bool:
@@ -109,6 +111,8 @@ class Requests(msgspec.Struct):
     pause: float | None = None
     before_stop: bool = False
     waiting: str | None = None
+    progressed: bool = False
+    """Whether a trigger that has to wait got further than the last, though it commits nothing."""
 
 
 class Unparked(NamedTuple):
