@@ -35,10 +35,12 @@ def record_processor(
 
     It returns a dict or a `(relationship, dict)` pair, or yields any number of them. If it raises, that record
     alone goes to `failure`. It may also take `flowfile` and `context`. Each step takes `reader` and `writer`.
+    An async one has `concurrency` records in flight, and its results keep their order.
     """
     if function is None:
         return partial(record_processor, relationships=relationships, setup=setup, sink=sink, pure=pure)
-    from flowkit.processors.decorators.record_function import AsyncRecordFunction, RecordFunction
+    from flowkit.processors.decorators.async_record_function import AsyncRecordFunction
+    from flowkit.processors.decorators.record_function import RecordFunction
 
     return processor_class(
         AsyncRecordFunction if is_async(function) else RecordFunction,

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
@@ -14,135 +13,147 @@ from flowkit.model.errors import Reject, SessionError, summary, user_traceback
 from flowkit.model.flowfile import FlowFile
 from flowkit.processors.decorators.decorated import Decorated
 from flowkit.processors.decorators.function import explain_result
+from flowkit.processors.decorators.record_progress import Part, Progress
 from flowkit.processors.record_base import RecordSorter
-from flowkit.records import Chunk, Outputs, Reader, Record, Rejected, snapshot
-from flowkit.records.base import BLOCK
+from flowkit.records import Outputs, Record, snapshot
 from flowkit.session.context import Context
 from flowkit.session.outcome import means_waiting
 from flowkit.session.session import Session
 
-Result = TypeVar("Result")
-_CELLS_AT_ONCE = 60_000
+Pairs = list[tuple[str, Record]]
+_FEWEST_KEPT = 8
 
 
 class RecordFunction(RecordSorter, Decorated):
+    _is_async: ClassVar[bool] = False
+
     def on_trigger(self, session: Session, context: Context) -> Any:
         flowfile = session.get()
         assert flowfile
-        source = self.read(flowfile)
-        with self.outputs(session, source, in_place=True) as outputs:
-            results = _Results(self, flowfile, outputs, context)
-            call = results.call
-            for chunk in _in_slices(source):
-                routed = results.begin(chunk)
-                main = routed.get(results.main or "")
-                for index, record in enumerate(chunk.records):
-                    try:
-                        result = call(record)
-                        # Nearly always, the function gives back the dict that it was handed.
-                        if result is record and main:
-                            target = main
-                        elif type(result) is tuple and len(result) == 2 and result[1] is record and result[0] in routed:
-                            target = routed[result[0]]
-                        else:
-                            results.add(index, result)
-                            continue
-                        target[0].append(record)
-                        target[1].append(index)
-                    except Exception as error:
-                        results.failed(index, error)
-                results.write()
-            results.finish()
+        results = Results(self, flowfile, context)
+        with (
+            self._progress(flowfile, context) as progress,
+            self.outputs(session, progress.source, in_place=True) as outputs,
+        ):
+            # Saving results costs as much as a quick function does, so only a step that has had to wait does it.
+            saves, in_hand = self._has_waited, progress.in_hand
+            if in_hand:
+                results.run(in_hand[0])
+            while part := progress.read():
+                if in_hand and saves:
+                    progress.save(in_hand.pop())
+                elif in_hand:
+                    progress.is_whole = False
+                    write_part(outputs, in_hand.pop())
+                in_hand.append(part)
+                results.run(part)
+            for part in progress.finished_parts():
+                write_part(outputs, part)
+            self._finish(outputs, progress)
             outputs.transfer()
 
+    def on_stop(self, context: Context) -> None:
+        while self._kept:
+            self._kept.popitem()[1].close()
 
-class AsyncRecordFunction(RecordFunction):
-    async def on_trigger(self, session: Session, context: Context) -> None:
-        flowfile = session.get()
-        assert flowfile
-        source = self.read(flowfile)
-        run = _in_thread if flowfile.size > BLOCK else _at_once
-        with self.outputs(session, source, in_place=True) as outputs:
-            results = _Results(self, flowfile, outputs, context)
-            chunks = _in_slices(source)
-            while chunk := await run(partial(next, chunks, None)):
-                results.begin(chunk)
-                for index, record in enumerate(chunk.records):
-                    try:
-                        result = results.call(record)
-                        if inspect.isasyncgen(result):
-                            results.keep(index, [results.pair(each) async for each in result])
-                        else:
-                            results.add(index, await result)
-                    except Exception as error:
-                        results.failed(index, error)
-                results.write()
-            results.finish()
-            await run(outputs.complete)
-            outputs.transfer()
+    def _bind(self, resource: object) -> None:
+        super()._bind(resource)
+        self._kept: dict[tuple[int, int], Progress] = {}
+        self._has_waited = False
 
+    @contextmanager
+    def _progress(self, flowfile: FlowFile, context: Context) -> Iterator[Progress]:
+        """Where an outage left off, or else the start."""
+        key = flowfile.number, flowfile.checksum
+        relationships = [name for name in self.relationships if name != "failure"]
+        progress = self._kept.pop(key, None) or Progress(
+            self.read(flowfile), relationships, are_slices_small=self._is_async
+        )
+        progress.source.flowfile, before = flowfile, progress.finished
+        try:
+            yield progress
+        except Outage as outage:
+            self._has_waited = True
+            self._keep(key, progress)
+            context.requests.progressed |= progress.is_whole and progress.finished > before
+            raise outage.error from outage.error.__cause__
+        except BaseException:
+            progress.close()
+            raise
+        progress.close()
 
-def _in_slices(source: Reader) -> Iterator[Chunk]:
-    """Few enough that their dicts take little memory, and enough to be worth a call to Arrow."""
-    for chunk in source:
-        width = len(chunk.columns) if chunk.is_columnar else 1
-        yield from chunk.slices(max(_CELLS_AT_ONCE // max(width, 1), 1000))
+    def _keep(self, key: tuple[int, int], progress: Progress) -> None:
+        if not (progress.is_whole and progress.finished):
+            progress.close()
+            return
+        self._kept[key] = progress
+        # An input may be purged half done, or finished by another worker.
+        for old in list(self._kept)[: -max(_FEWEST_KEPT, 2 * self.options.concurrency)]:
+            if forgotten := self._kept.pop(old, None):
+                forgotten.close()
 
-
-async def _at_once(action: Callable[[], Result]) -> Result:
-    return action()
-
-
-async def _in_thread(action: Callable[[], Result]) -> Result:
-    future = asyncio.get_running_loop().run_in_executor(None, action)
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        # The thread must have let go of the streams before they are closed.
-        await asyncio.wait([future])
-        raise
+    def _finish(self, outputs: Outputs, progress: Progress) -> None:
+        if (main := self.main_relationship()) and (self.include_empty or not progress.saw_records):
+            outputs.write(main, [])
 
 
-class _Results:
-    """What the function gave for one FlowFile's records."""
+class Outage(Exception):
+    """The function has to wait. Unlike an error in reading or writing, that leaves the progress sound."""
 
-    def __init__(self, step: RecordFunction, flowfile: FlowFile, outputs: Outputs, context: Context) -> None:
-        supplies = {name: flowfile if name == "flowfile" else context for name in step.supplied}
-        self.call: Callable[..., Any] = partial(step._call, **supplies) if supplies else step._call
-        self.main = step.main_relationship()
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+def write_part(outputs: Outputs, part: Part) -> None:
+    outputs.write_chunk(part.chunk, part.routed, part.rejected)
+
+
+class Results:
+    """Sorts what the function gives for one FlowFile's records."""
+
+    def __init__(self, step: RecordFunction, flowfile: FlowFile, context: Context) -> None:
+        self.call = step.call_with(flowfile=flowfile, context=context)
+        self._main = step.main_relationship()
         self._name = type(step).__name__
         self._relationships = [*step.relationships, "failure"]
         self._filename = flowfile.attributes.get("filename")
-        self._include_empty = step.include_empty
-        self._outputs = outputs
         self._context = context
-        self._saw_records = self._logged = False
+        self._logged = False
 
-    def begin(self, chunk: Chunk) -> dict[str, tuple[list[Record], list[int]]]:
-        self._chunk = chunk
-        self._saw_records |= bool(len(chunk) or chunk.rejected)
-        self._rejected: list[Rejected] = []
-        self._routed: dict[str, tuple[list[Record], list[int]]] = {
-            name: ([], []) for name in self._relationships if name != "failure"
-        }
-        return self._routed
+    def run(self, part: Part) -> None:
+        """Call a plain function for each record that is not done."""
+        call, routed = self.call, part.routed
+        main = routed.get(self._main or "")
+        for index, record in islice(enumerate(part.chunk.records), part.done, None):
+            try:
+                result = call(record)
+                # Nearly always, the function gives back the dict that it was handed.
+                if result is record and main:
+                    target = main
+                elif type(result) is tuple and len(result) == 2 and result[1] is record and result[0] in routed:
+                    target = routed[result[0]]
+                else:
+                    self.keep(part, index, self.pairs(result))
+                    continue
+                target[0].append(record)
+                target[1].append(index)
+            except MemoryError:
+                raise
+            except Exception as error:
+                if means_waiting(error):
+                    part.done = index
+                    part.restore(index)
+                    raise Outage(error) from None
+                self.keep(part, index, self.reason(part, index, error))
+        part.done = len(part.chunk)
 
-    def add(self, index: int, result: object) -> None:
+    def pairs(self, result: object) -> Pairs:
         several = not isinstance(result, dict | tuple) and isinstance(result, list | Iterator)
-        self.keep(index, list(map(self.pair, result)) if several else [self.pair(result)])  # type: ignore[call-overload]
-
-    def keep(self, index: int, pairs: list[tuple[str, Record]]) -> None:
-        for name, record in pairs:
-            if name == "failure":
-                self._rejected.append(self._chunk.rejection(index, f"{self._name}() sent it to failure."))
-            else:
-                records, indexes = self._routed[name]
-                records.append(record)
-                indexes.append(index)
+        return list(map(self.pair, result)) if several else [self.pair(result)]  # type: ignore[call-overload]
 
     def pair(self, result: object) -> tuple[str, Record]:
         """A copy, since the function may go on to change what it gave."""
-        name, record = result if isinstance(result, tuple) and len(result) == 2 else (self.main, result)
+        name, record = result if isinstance(result, tuple) and len(result) == 2 else (self._main, result)
         if name in self._relationships:
             if isinstance(record, dict):
                 return name, snapshot(record)
@@ -157,18 +168,22 @@ class _Results:
             clause = explain_result(result, self._relationships, "a dict")
         raise SessionError(f"{self._name}() {clause}")
 
-    def failed(self, index: int, error: Exception) -> None:
-        if means_waiting(error) or isinstance(error, MemoryError):
-            raise error
-        self._rejected.append(rejected := self._chunk.rejection(index, summary(error)))
+    def keep(self, part: Part, index: int, outcome: Pairs | str) -> None:
+        """Text is the reason why the record is rejected."""
+        if isinstance(outcome, str):
+            part.rejected.append(part.chunk.rejection(index, outcome))
+            return
+        for name, record in outcome:
+            if name == "failure":
+                self.keep(part, index, f"{self._name}() sent it to failure.")
+            else:
+                records, indexes = part.routed[name]
+                records.append(record)
+                indexes.append(index)
+
+    def reason(self, part: Part, index: int, error: Exception) -> str:
         if not (self._logged or isinstance(error, Reject | SessionError)):
             self._logged = True
-            trace = user_traceback(error)
-            self._context.log.warning("%s is rejected.\n%s", rejected.place(self._filename or ""), trace)
-
-    def write(self) -> None:
-        self._outputs.write_chunk(self._chunk, self._routed, self._rejected)
-
-    def finish(self) -> None:
-        if self.main and (self._include_empty or not self._saw_records):
-            self._outputs.write(self.main, [])
+            place = part.chunk.rejection(index, "").place(self._filename or "")
+            self._context.log.warning("%s is rejected.\n%s", place, user_traceback(error))
+        return summary(error)
