@@ -47,6 +47,8 @@ class Format:
     mime_type: ClassVar[str]
     extensions: ClassVar[Sequence[str]]
     """A new file gets the first."""
+    read_only_extensions: ClassVar[Sequence[str]] = ()
+    """Those of related files that it reads, but does not write."""
     keeps_types: ClassVar[bool] = False
     """Whether a file states its own types, so that its FlowFile need not carry them."""
     is_sheet: ClassVar[bool] = False

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from flowkit.session.session import Session
     from flowkit.store.content_writer import ContentStream
 
-_EXTENSIONS = {suffix for each in FORMATS.values() for suffix in each.extensions}
+_EXTENSIONS = {suffix for each in FORMATS.values() for suffix in (*each.extensions, *each.read_only_extensions)}
 _REJECTED = object()
 _MARKS = ("rejected.step", "rejected.format", "error.message", "error.step")
 
