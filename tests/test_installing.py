@@ -11,7 +11,7 @@ LIBRARIES = {
     "parquet": {"pyarrow"},
     "postgres": {"psycopg"},
     "sql": {"duckdb"},
-    "xlsx": {"defusedxml", "openpyxl"},
+    "xlsx": {"python-calamine", "xlsxwriter"},
 }
 
 

@@ -13,13 +13,21 @@ from flowkit.records.parquet import Parquet
 from flowkit.records.xlsx import Excel
 
 FORMATS: dict[str, Format] = {kind.name: kind() for kind in (CSV, TSV, JSON, JSONLines, Parquet, Excel)}
-_BY_EXTENSION = {suffix: each for each in FORMATS.values() for suffix in each.extensions if suffix != ".txt"}
+_BY_EXTENSION = {
+    suffix: each
+    for each in FORMATS.values()
+    for suffix in (*each.extensions, *each.read_only_extensions)
+    if suffix != ".txt"
+}
 _BY_MIME_TYPE = {each.mime_type: each for each in FORMATS.values()} | {
     "application/csv": FORMATS["csv"],
     "application/jsonl": FORMATS["jsonl"],
     "application/jsonlines": FORMATS["jsonl"],
     "application/ndjson": FORMATS["jsonl"],
     "application/parquet": FORMATS["parquet"],
+    # Not application/vnd.ms-excel, which browsers on Windows give to CSV files.
+    "application/vnd.ms-excel.sheet.macroenabled.12": FORMATS["xlsx"],
+    "application/vnd.oasis.opendocument.spreadsheet": FORMATS["xlsx"],
     "application/x-parquet": FORMATS["parquet"],
     "text/json": FORMATS["json"],
 }
@@ -68,7 +76,9 @@ def _reader(given: Any) -> Format | None:
 
 def _writer(given: Any) -> Format | None:
     if isinstance(chosen := _reader(given), Excel):
-        raise ValueError("xlsx can be read but not written. Write csv, which spreadsheets open")
+        chosen.check_writable()
+    if chosen and isinstance(given, str) and f".{given.lower()}" in chosen.read_only_extensions:
+        raise ValueError(f"{given} can be read but not written. Write {chosen.name}")
     if chosen and (options := list(chosen.reading_options)):
         raise ValueError(f"{options[0]}= says how a file is read. Give it to reader=, since values are written plainly")
     return chosen

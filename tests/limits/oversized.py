@@ -71,7 +71,7 @@ def cases(url):
     yield "expansion: a.zst", steps.CompressContent("decompress"), "a.zst", zstd_bomb()
     yield "expansion: a.tar.zst", steps.UnpackContent(), "a.tar.zst", zstd_bomb()
     yield "expansion: a.zip", steps.UnpackContent(), "a.zip", (zipped := zip_bomb())
-    if find_spec("openpyxl"):
+    if find_spec("python_calamine"):
         yield "expansion: a.xlsx", steps.ConvertRecord(), "a.xlsx", zipped
     yield "response: zstd", steps.InvokeHTTP(f"{url}/zstd", **small), "a", b"a"
     yield "layers: gzip", steps.InvokeHTTP(f"{url}/twice"), "a", b"a"

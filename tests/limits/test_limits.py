@@ -111,12 +111,12 @@ def test_a_value_that_parquet_stores_once_is_not_loaded_for_every_row():
     assert len(next(iter(read(FlowFile(buffer.getvalue()), "parquet"))).records) == 1
 
 
-def test_a_row_far_past_a_sheets_end_is_refused():
+def test_a_cell_far_from_a_sheets_table_is_refused():
     book = pytest.importorskip("openpyxl").Workbook()
     book.active["A1"], book.active["A7"] = "a", 1
     book.save(saved := io.BytesIO())
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(changed := io.BytesIO(), "w") as target:
         for name in source.namelist():
-            target.writestr(name, source.read(name).replace(b'<row r="7"', b'<row r="99999999999"'))
-    with pytest.raises(Reject, match="rows are missing after row 1"):
+            target.writestr(name, source.read(name).replace(b'<c r="A7"', b'<c r="XFD1048576"'))
+    with pytest.raises(Reject, match=r"needs more than 512\.0 MB of memory"):
         FlowFile(changed.getvalue()).records("xlsx")

@@ -155,7 +155,7 @@ def test_a_sheet_is_read_below_its_title():
     ]
 
 
-@pytest.mark.parametrize(("name", "library"), [("parquet", "pyarrow"), ("xlsx", "openpyxl")])
+@pytest.mark.parametrize(("name", "library"), [("parquet", "pyarrow"), ("xlsx", "python_calamine")])
 def test_content_of_another_format_is_refused(name, library):
     pytest.importorskip(library)
     with pytest.raises(Reject, match="cannot be read as"):

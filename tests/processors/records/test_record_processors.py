@@ -30,7 +30,7 @@ def test_a_file_that_breaks_late_fails_whole_and_unchanged():
     assert [each.records() for each in out["success"]] == [[{"a": 1}]]
 
 
-@pytest.mark.parametrize(("writer", "message"), [("jsnl", "Did you mean 'jsonl'"), ("xlsx", "not written")])
+@pytest.mark.parametrize(("writer", "message"), [("jsnl", "Did you mean 'jsonl'"), ("xls", "not written")])
 def test_a_wrong_format_is_reported_at_once(writer, message):
     with pytest.raises(FlowError, match=message):
         ConvertRecord(writer=writer)

@@ -1,0 +1,89 @@
+"""Reading a sheet of an xlsx, xls or ods workbook."""
+
+from __future__ import annotations
+
+import errno
+import importlib
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, BinaryIO
+from xml.parsers.expat import ExpatError
+
+from flowkit.model.errors import Reject
+from flowkit.model.expansion import most_expanded
+from flowkit.model.units import format_size
+from flowkit.records.base import Reader
+from flowkit.records.chunk import Chunk
+from flowkit.records.origins import Origins
+from flowkit.records.workbook_loader import XLS_SIGNATURE
+from flowkit.records.workbook_process import Rows, loading, unreadable
+from flowkit.records.workbook_table import found_table, written_table
+from flowkit.records.xlsx_exact import ExactCopy
+
+if TYPE_CHECKING:
+    from flowkit.records.xlsx import Excel
+
+_LARGE = 256 * 1024
+_DAMAGED = (zipfile.BadZipFile, zlib.error, ExpatError, LookupError, ValueError, EOFError, RuntimeError, OSError)
+
+
+def chunks(format: Excel, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
+    with _rows(format, stream, reader.flowfile.size) as batches:
+        if reader.flowfile.size > _LARGE:
+            importlib.import_module("flowkit.records.arrow")  # Writers need it, and the sheet is still loading.
+        if "records" in reader.carried.format and not format.skip_rows:
+            yield from written_table(batches, reader, reader.carried.format["records"])
+            return
+        reader.forget_types()
+        for chunk in found_table(batches, reader, may_have_titles=format.skip_rows is None):
+            chunk.origins = Origins.of(reader.name, chunk.positions, chunk.lines)
+            yield chunk
+
+
+@contextmanager
+def _rows(format: Excel, stream: BinaryIO, size: int) -> Iterator[Iterator[Rows]]:
+    with ExitStack() as stack:
+
+        def load(file: BinaryIO) -> Iterator[Rows]:
+            return stack.enter_context(loading(file, size, format.sheet, format.skip_rows or 0))
+
+        with _refusing_damage():
+            archive = _archive(stream, size)
+        stream.seek(0)
+        shutil.copyfileobj(stream, file := stack.enter_context(TemporaryFile()))
+        # Most workbooks are read rightly as they are, so loading starts while that is checked.
+        batches = load(file)
+        with _refusing_damage():
+            exact = archive and ExactCopy(archive)
+            if exact and exact.is_needed():
+                stack.close()
+                exact.write(file := stack.enter_context(TemporaryFile()))
+                batches = load(file)
+        yield batches
+
+
+def _archive(stream: BinaryIO, size: int) -> zipfile.ZipFile | None:
+    """None for an xls file, which is no archive."""
+    if stream.read(len(XLS_SIGNATURE)) == XLS_SIGNATURE:
+        return None
+    archive = zipfile.ZipFile(stream)
+    # With these two methods, zipfile gives no more than a part's stated size.
+    if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in archive.filelist):
+        raise ValueError("a part is neither stored nor deflated")
+    if sum(each.file_size for each in archive.filelist) > (limit := most_expanded(size)):
+        raise Reject(f"The content expands to more than {format_size(limit)}. Save the sheet as CSV.")
+    return archive
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGED as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):
+            raise
+        raise unreadable(error) from None
