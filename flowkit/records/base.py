@@ -129,6 +129,8 @@ class TextFormat(Format):
     def for_input(self, flowfile: FlowFile, carried: Carried) -> Format:
         declared = _charset(flowfile.attributes.get("mime.type", ""))
         encoding = carried.format.get("encoding") or (declared and declared[1])
+        if carried.format.get("name") and self.encoding != (written := carried.format.get("encoding", "utf-8")):
+            return replace(self, encoding=written)
         if self.encoding != "utf-8" or not encoding or (carried.origin and "encoding" not in carried.format):
             return self
         try:

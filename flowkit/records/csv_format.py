@@ -4,13 +4,14 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from flowkit.model.errors import Reject
 from flowkit.records import cells
 from flowkit.records.base import Format, Reader, TextFormat, Writer
 from flowkit.records.chunk import Chunk
 from flowkit.records.columns import MANY, Column, Spelled, arrow
+from flowkit.records.csv_doubts import check_header
 from flowkit.records.csv_layout import (
     DELIMITERS,
     Layout,
@@ -20,6 +21,7 @@ from flowkit.records.csv_layout import (
     find_header,
     is_spaced,
     quotes_everything,
+    quotes_needlessly,
     sample_rows,
 )
 from flowkit.records.csv_lines import Lines
@@ -41,7 +43,12 @@ class CSV(TextFormat):
     extensions = (".csv", ".txt")
 
     delimiter: str | None = None
-    quote: str = '"'
+    quote: str | None = '"'
+    """With None, a quote is read as any other character."""
+    escape: str | None = None
+    """The character, usually a backslash, that stands before a quote or a delimiter within a value."""
+    trust_quotes: bool = False
+    """Whether a quoted cell is read even if its lines look like rows of the table."""
     skip_lines: int | None = None
     """How many lines lie above the header."""
     header: bool = True
@@ -55,13 +62,23 @@ class CSV(TextFormat):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for option, sign in (("delimiter", self.delimiter), ("quote", self.quote)):
-            if sign is not None and (len(sign) != 1 or sign in "\r\n" or self.delimiter == self.quote):
+        signs = {"delimiter": self.delimiter, "quote": self.quote, "escape": self.escape}
+        for option, sign in signs.items():
+            if sign is not None and (len(sign) != 1 or sign in "\r\n" or list(signs.values()).count(sign) > 1):
                 raise ValueError(f"{option}= takes one character that has no other meaning, not {sign!r}.")
         if self.line_ending not in ("\n", "\r\n"):
             raise ValueError(f"line_ending= takes '\\n' or '\\r\\n', not {self.line_ending!r}.")
         if (self.skip_lines or 0) < 0 or isinstance(self.columns, str):
             raise ValueError("skip_lines= takes a count of lines, and columns= a list of names.")
+
+    @property
+    def spells_plainly(self) -> bool:
+        return super().spells_plainly and not self.escape
+
+    @property
+    def reading_options(self) -> dict[str, Any]:
+        unquoted = {} if self.quote else {"quote": None}
+        return super().reading_options | unquoted | ({"escape": self.escape} if self.escape else {})
 
     def layout(self, stream: BinaryIO) -> Layout:
         """How the file is laid out, by the options and its first lines. Where that is in doubt, it raises Reject."""
@@ -81,24 +98,38 @@ class CSV(TextFormat):
                     break
                 skipped, lines = skipped + len(lines), more
         _check_width(lines, skipped, delimiter, self.quote)
-        delimiter = delimiter or choose_delimiter(lines, skipped, self.quote)
-        rows = sample_rows(lines, skipped, delimiter, self.quote)
-        spaced = is_spaced(rows)
-        names: Sequence[str] = ()
-        table = lines
-        if rows:
-            top = find_header(rows, "CSV(skip_lines") if self.header and self.skip_lines is None else rows[0]
-            table = lines[top.line - skipped - 1 :]
-            if spaced:
-                top = next(iter(sample_rows(table, top.line - 1, delimiter, self.quote, spaced=True)), top)
-            if self.header:
-                names, skipped = top.cells, top.last_line
-            else:
-                names = [f"column_{index + 1}" for index in range(len(top.cells))]
-        elif "".join(lines).strip(f"{delimiter}{self.quote}\t\r\n ") or "".join(lines).count(self.quote) % 2:
-            raise bad_quote(skipped + 1)
-        layout = Layout(delimiter, self.quote, self.encoding, *column_names(self.columns or names), skipped, spaced)
-        return layout._replace(quotes_everything=quotes_everything(table, delimiter, self.quote))
+        return self._layout_in(lines, skipped, delimiter)
+
+    def _layout_in(self, lines: list[str], skipped: int, delimiter: str | None) -> Layout:
+        quote = self.quote or ""
+        layout = Layout(delimiter or ",", self.quote, self.encoding, [], [], skipped, escape=self.escape)
+        if not delimiter:
+            layout = layout._replace(delimiter=choose_delimiter(lines, skipped, layout))
+        if not (rows := sample_rows(lines, skipped, layout)):
+            text = "".join(lines)
+            if text.strip(f"{layout.delimiter}{quote}\t\r\n ") or (quote and text.count(quote) % 2):
+                raise bad_quote(skipped + 1, text)
+            names, unnamed = column_names(self.columns or ())
+            return layout._replace(names=names, unnamed=unnamed)
+        top = rows[0]
+        if self.header and self.skip_lines is None:
+            top = find_header(rows, "CSV(skip_lines")
+            check_header(top, rows[rows.index(top) + 1 :])
+        table = lines[top.line - skipped - 1 :]
+        if is_spaced(rows[rows.index(top) :]):
+            layout = layout._replace(spaced=True)
+            top = next(iter(sample_rows(table, top.line - 1, layout)), top)
+        given = top.cells if self.header else [f"column_{index + 1}" for index in range(len(top.cells))]
+        names, unnamed = column_names(self.columns or given)
+        quotes_names = bool(quote) and quotes_needlessly(table[0], top, quote)
+        return layout._replace(
+            names=names,
+            unnamed=unnamed,
+            skip_lines=top.last_line if self.header else skipped,
+            quotes_names=quotes_names,
+            quotes_everything=quotes_names and quotes_everything(table, layout.delimiter, quote),
+            trusts_quotes=self.trust_quotes or quotes_names,
+        )
 
     def reads(self, name: str) -> bool:
         return name in ("csv", "tsv")
@@ -110,7 +141,7 @@ class CSV(TextFormat):
         if (
             not delimiter
             or self.delimiter not in (None, delimiter)
-            or self.quote not in ('"', quote)
+            or self.quote not in ('"', None, quote)
             or self.skip_lines
         ):
             layout = self.layout(stream)
@@ -124,7 +155,7 @@ class CSV(TextFormat):
                     names, skipped = [f"column_{index + 1}" for index in range(len(names))], 0
             names = list(self.columns or names)
             names = names if len(set(names)) == len(names) else column_names(names)[0]
-            layout = Layout(delimiter, quote, self.encoding, names, [], skipped, is_stated=True)
+            layout = Layout(delimiter, quote, self.encoding, names, [], skipped, trusts_quotes=True, is_stated=True)
         return layout._replace(names=list(cells.unguarded(layout.names))) if reader.is_guarded else layout
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
@@ -168,11 +199,11 @@ class CSV(TextFormat):
         )
 
 
-def _check_width(lines: list[str], skipped: int, delimiter: str | None, quote: str) -> None:
+def _check_width(lines: list[str], skipped: int, delimiter: str | None, quote: str | None) -> None:
     for number, line in enumerate(lines, skipped + 1):
         if len(line) >= _MOST_COLUMNS:
-            mark = re.escape(quote)
-            bare = re.sub(f"{mark}[^{mark}]*+{mark}?", "", line)
+            mark = re.escape(quote or "")
+            bare = re.sub(f"{mark}[^{mark}]*+{mark}?", "", line) if quote else line
             if max(map(bare.count, delimiter or DELIMITERS)) >= _MOST_COLUMNS:
                 raise Reject(
                     f"Line {number} has more than {_MOST_COLUMNS:,} cells. Check the format and its line breaks."

@@ -31,8 +31,13 @@ class Layout(NamedTuple):
     spaced: bool = False
     """Whether every delimiter is followed by a space, as in `a, b`. Spaces there are then no part of a value."""
     escape: str | None = None
+    """Before a quote, a delimiter, a line break or itself, it makes that an ordinary character."""
     quotes_everything: bool = False
     """Whether even a null is written in quotes, so that `""` is one."""
+    quotes_names: bool = False
+    """Whether the header has quotes that it does not need. A row such as `"",""` is then filler, as `,` always is."""
+    trusts_quotes: bool = False
+    """Whether a quoted cell may hold lines that look like rows."""
     is_stated: bool = False
     """Whether a step wrote the file, so that nothing had to be guessed and no row is mere filler."""
 
@@ -42,6 +47,20 @@ class Layout(NamedTuple):
         quoting = csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
         options = {"quotechar": self.quote, "quoting": quoting, "escapechar": self.escape}
         return options | {"delimiter": self.delimiter, "skipinitialspace": self.spaced}
+
+    def parser(self, lines: Iterable[str]) -> Any:
+        return csv.reader(map(self._escaped, lines) if self.escape else lines, strict=True, **self.dialect)
+
+    def _escaped(self, line: str) -> str:
+        r"""The `csv` module would drop the escape in `C:\temp` or `\N`, and escape only half of a CRLF."""
+        escape = self.escape or ""
+        if escape in line:
+            line = re.sub(
+                rf"{re.escape(escape)}(\r\n|[{re.escape(escape + self.delimiter + (self.quote or ''))}\r\n])?",
+                lambda found: "".join(escape + sign for sign in found[1] or escape),
+                line,
+            )
+        return line if line.endswith(("\r", "\n")) else line + "\n"
 
 
 class RowSet:
@@ -79,23 +98,30 @@ class Row(NamedTuple):
 
 
 def empty_record(width: int, delimiter: str, quote: str) -> str:
-    """The line for a record with no values: `"",,`. A spreadsheet's filler is `,,` or `"","",""`, and no record."""
+    """The line for a record with no values: `"",,`. A spreadsheet's filler is `,,`, and no record."""
     return quote * 2 + delimiter * (width - 1)
 
 
-def sample_rows(lines: Sequence[str], skipped: int, delimiter: str, quote: str, *, spaced: bool = False) -> list[Row]:
+def sample_rows(lines: Sequence[str], skipped: int, layout: Layout) -> list[Row]:
     """The rows that are not blank, up to any that this dialect cannot read."""
-    return [row for row in _rows(lines, skipped, delimiter, quote, spaced) if "".join(row.cells).strip()]
+    return [row for row in _rows(lines, skipped, layout) if "".join(row.cells).strip()]
 
 
-def _rows(lines: Sequence[str], skipped: int, delimiter: str, quote: str, spaced: bool = False) -> list[Row]:
+def _rows(lines: Sequence[str], skipped: int, layout: Layout) -> list[Row]:
     rows, last = [], skipped
-    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=spaced, strict=True)
+    reader = layout.parser(lines)
     with suppress(csv.Error):
         for cells in reader:
             first, last = last + 1, skipped + reader.line_num
             rows.append(Row(first, last, cells))
     return rows
+
+
+def quotes_needlessly(line: str, row: Row, quote: str) -> bool:
+    """Whether a row that starts on this line has a cell in quotes that a step would have written without."""
+    return quote in line and any(
+        cell and not _needs_quotes(cell) and f"{quote}{cell}{quote}" in line for cell in row.cells[:2]
+    )
 
 
 def quotes_everything(lines: Sequence[str], delimiter: str, quote: str) -> bool:
@@ -115,13 +141,13 @@ def is_spaced(rows: Sequence[Row]) -> bool:
     return bool(later) and later[0][0] == " " and all(cell[0] == " " or _needs_quotes(cell) for cell in later)
 
 
-def choose_delimiter(lines: Sequence[str], skipped: int, quote: str) -> str:
+def choose_delimiter(lines: Sequence[str], skipped: int, layout: Layout) -> str:
     """The one that gives the most rows as many cells as their header. A single column counts as commas."""
     text = "".join(lines)
-    present = [each for each in DELIMITERS if each in text]
+    present = [each for each in DELIMITERS if each in text and each not in (layout.quote, layout.escape)]
     if present in ([], [","]):
         return ","
-    scores = {each: _score(_rows(lines, skipped, each, quote)) for each in present}
+    scores = {each: _score(_rows(lines, skipped, layout._replace(delimiter=each))) for each in present}
     most = max(scores.values())
     best = [each for each in present if scores[each] == most]
     if most and len(best) > 1:

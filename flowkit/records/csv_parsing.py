@@ -7,9 +7,9 @@ The text is cut into blocks of whole lines. Arrow parses the blocks of a large f
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 from typing import Any, TextIO
 
 from flowkit.model.errors import Reject
@@ -17,6 +17,7 @@ from flowkit.records.ahead import mapped_ahead
 from flowkit.records.base import LARGEST_RECORD, too_large
 from flowkit.records.chunk import Chunk, Rejected
 from flowkit.records.columns import Array, Spelled, arrow
+from flowkit.records.csv_doubts import swallowed_rows, swallows_rows
 from flowkit.records.csv_layout import Layout, RowSet, empty_record
 from flowkit.records.types import ANY
 
@@ -24,16 +25,23 @@ from flowkit.records.types import ANY
 csv.field_size_limit(max(csv.field_size_limit(), LARGEST_RECORD))
 
 BLOCK = 2 * 1024 * 1024
-LARGE_FILE = 64 * 1024
+SMALL_BLOCK = LARGE_FILE = 64 * 1024
 _LINES_TO_CLOSE_A_QUOTE = 200
 # The csv module does not say whether a cell was quoted, so this stands in for `""`. No decoded text has it.
 _EMPTY = "\ud800"
-_line_breaks = re.compile(r"\r\n?|\n").findall
+_IF_UNQUOTED = "If quotes are ordinary characters in this file, give the reader quote=None."
+_IF_ESCAPED = r"If a backslash escapes the character after it, give the reader escape='\\'."
 _Parsed = tuple[list[Array], Array | None]
 
 
 class _EndlessLine(Exception):
     pass
+
+
+class _Measured(list[str]):
+    """A row whose cells do not tell how many lines it takes, since an escape may stand between a CR and an LF."""
+
+    height: int
 
 
 class Parser:
@@ -51,9 +59,11 @@ class Parser:
         parsed = mapped_ahead(self._by_arrow, blocks) if self._uses_arrow else ((block, None) for block in blocks)
         try:
             for block, arrays in parsed:
-                chunk = self._of_arrays(block, *arrays) if arrays else self._of_text(block, parsed)
-                self._position += len(chunk) + len(chunk.rejected)
-                yield chunk
+                following = (more for more, _ in parsed)
+                while block:
+                    chunk, block = (self._of_arrays(block, *arrays), "") if arrays else self._of_text(block, following)
+                    self._position += len(chunk) + len(chunk.rejected)
+                    yield chunk
         except _EndlessLine:
             raise too_large(self._line) from None
 
@@ -61,7 +71,7 @@ class Parser:
         for _ in range(self._layout.skip_lines):
             if not text.readline(LARGEST_RECORD):
                 return
-        quote, size = self._layout.quote, BLOCK if self._uses_arrow else LARGE_FILE
+        quote, size = self._layout.quote, BLOCK if self._uses_arrow else SMALL_BLOCK
         while block := text.read(size):
             parts = [block, text.readline(LARGEST_RECORD)]
             if quote and parts[1] and quote in block:
@@ -105,13 +115,30 @@ class Parser:
         except pa.ArrowInvalid:
             return block, None
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-        if _has_empty_row(columns):
+        if _has_empty_row(columns) or (has_quotes and not layout.trusts_quotes and self._is_doubtful(data, columns)):
             return block, None
         is_as_written = not (
             layout.quotes_everything or b"\r" in data or arrow.has_match(data, _formula(layout.delimiter))
         )
         lines = pc.split_pattern(arrow.one_string(data), "\n").flatten()[:-1] if is_as_written else None
         return block, (columns, arrow.joined([lines, "\n"]) if lines is not None and len(lines) == len(table) else None)
+
+    def _is_doubtful(self, data: bytes, columns: list[Array]) -> bool:
+        """Whether a quoted cell seems to swallow rows. Few cells have both a line break and enough delimiters."""
+        delimiter, pc = self._layout.delimiter, arrow.pc
+        if self._width == 1 or (data.count(b"\n") == len(columns[0]) and not arrow.has_match(data, r"\r(?:[^\n]|\z)")):
+            return False
+        is_prose = rf'"|{delimiter} ' if delimiter in ",;" else '"'
+        for column in columns:
+            is_suspect = pc.and_not(
+                pc.match_substring_regex(column, rf"(?s)[\r\n].*\x{ord(delimiter):02x}|\x{ord(delimiter):02x}.*[\r\n]"),
+                pc.match_substring_regex(column, is_prose),
+            )
+            if is_suspect.true_count:
+                rows = zip(*(arrow.joined([each.filter(is_suspect)]).to_pylist() for each in columns), strict=True)
+                if any(swallows_rows(row, delimiter) for row in rows):
+                    return True
+        return False
 
     def _of_arrays(self, block: str, columns: list[Array], source_lines: Array | None) -> Chunk:
         count, layout = len(columns[0]), self._layout
@@ -134,45 +161,71 @@ class Parser:
             chunk.source_lines = (layout.delimiter, layout.quote, "\n"), Spelled(source_lines, ANY)
         return chunk
 
-    def _of_text(self, block: str, following: Iterator[tuple[str, object]]) -> Chunk:
-        while (parsed := self._rows(block)) is None:
-            if len(block) > LARGEST_RECORD + BLOCK:
-                raise too_large(self._line_of_open_row)
-            wanted, parts = 2 * len(block), [block]
-            while sum(map(len, parts)) < min(wanted, LARGEST_RECORD + 2 * BLOCK) and (more := next(following, None)):
-                parts.append(more[0])
-            if len(parts) == 1:
-                raise bad_quote(self._line_of_open_row)
-            block = "".join(parts)
-        rows, texts, is_marked = parsed
-        first, self._line = self._line, self._line + len(texts)
+    def _of_text(self, block: str, following: Iterator[str]) -> tuple[Chunk, str]:
+        """The block's rows. If the last goes on into later blocks, what is left of those comes with them."""
+        blocks, rows = [block], list[list[str]]()
+        height, is_open = self._parse(_lines(self._marked(block)), rows, block)
+        rest = ""
+        if is_open:
+            height, rest = self._finish_row(blocks, rows, following)
+        first, self._line = self._line, self._line + height
+        pair = 2 * (self._layout.quote or "")
+        is_marked = bool(pair) and any(pair in each for each in blocks)
         positions: Sequence[int] = range(self._position, self._position + len(rows))
         lines: Sequence[int] = range(first, first + len(rows))
         rejected: list[Rejected] = []
-        is_regular = len(rows) == len(texts) and set(map(len, rows)) == {self._width} and all(map(any, rows))
+        is_regular = len(rows) == height and set(map(len, rows)) == {self._width} and all(map(any, rows))
         if not is_regular or (is_marked and not all(map(_has_value, rows))):
-            rows, positions, lines, rejected = self._sifted(rows, texts, first)
+            rows, positions, lines, rejected = self._sifted(rows, chain.from_iterable(map(_lines, blocks)), first)
         restore = self._restored if is_marked else _nulled
         columns = map(restore, zip(*rows, strict=True)) if rows else [[]] * self._width
-        return Chunk.of_cells(dict(zip(self._layout.names, columns, strict=True)), positions, rejected, lines=lines)
+        cells = dict(zip(self._layout.names, columns, strict=True))
+        return Chunk.of_cells(cells, positions, rejected, lines=lines), rest
 
-    def _rows(self, block: str) -> tuple[list[list[str]], list[str], bool] | None:
-        """The rows, the lines, and whether empty text is marked in them. None if the block ends within quotes."""
+    def _marked(self, block: str) -> str:
+        """As the `csv` module must get it. It has the same lines."""
         layout = self._layout
-        is_marked = bool(layout.quote) and 2 * (layout.quote or "") in block
-        if is_marked:
+        if layout.quote and 2 * layout.quote in block:
             block = _empty_text(layout.delimiter, layout.quote, layout.spaced)(_EMPTY, block)
-        texts = _lines(block)
-        parser = csv.reader(texts, strict=True, **layout.dialect)
-        rows: list[list[str]] = []
+        return block
+
+    def _parse(
+        self, lines: Iterable[str], rows: list[list[str]], block: str, most: int | None = None
+    ) -> tuple[int, bool]:
+        """Add to `rows`. Gives how many lines were read, and whether they end within a row."""
+        parser = self._layout.parser(lines)
         try:
-            rows.extend(parser)
+            rows.extend(islice(_measured(parser) if self._layout.escape else parser, most))
         except csv.Error as error:
-            self._line_of_open_row = self._line + sum(map(_height, rows))
             if "unexpected end of data" in str(error):
-                return None
-            raise (too_large if "field limit" in str(error) else bad_quote)(self._line_of_open_row) from None
-        return rows, texts, is_marked
+                return parser.line_num, True
+            line = self._line + sum(map(_height, rows))
+            raise (too_large(line) if "field limit" in str(error) else bad_quote(line, block)) from None
+        return parser.line_num, False
+
+    def _finish_row(self, blocks: list[str], rows: list[list[str]], following: Iterator[str]) -> tuple[int, str]:
+        """Add the row that the block leaves open, and the blocks that it takes. Gives the height, and the text left."""
+        above, layout = sum(map(_height, rows)), self._layout
+        start = "".join(islice(_lines(blocks[0]), above, None))
+
+        def lines() -> Iterator[Iterable[str]]:
+            yield _lines(self._marked(start))
+            size, fed = len(start), 1
+            for block in following:
+                if size > LARGEST_RECORD:
+                    raise too_large(self._line + above)
+                blocks.append(block)
+                size += len(block)
+                # The csv module takes four bytes for a character, so it gets none until the row could end.
+                if layout.escape or not _stays_open(layout.delimiter, layout.quote)(block):
+                    yield from (_lines(self._marked(each)) for each in blocks[fed:])
+                    fed = len(blocks)
+
+        count, is_open = self._parse(chain.from_iterable(lines()), rows, start, 1)
+        if is_open:
+            raise bad_quote(self._line + above, start)
+        in_last = above + count - sum(map(_breaks, blocks[:-1]))
+        return above + count, "".join(islice(_lines(blocks[-1]), in_last, None))
 
     def _restored(self, cells: Sequence[str]) -> list[str | None]:
         # Within a quoted cell, the pair was an escaped quote.
@@ -180,7 +233,7 @@ class Parser:
         return [empty if cell == _EMPTY else cell.replace(_EMPTY, quote) or None for cell in cells]
 
     def _sifted(
-        self, rows: list[list[str]], texts: list[str], first: int
+        self, rows: list[list[str]], texts: Iterator[str], first: int
     ) -> tuple[list[list[str]], list[int], list[int], list[Rejected]]:
         """Rows among which some are empty, ragged or several lines long."""
         layout, width = self._layout, self._width
@@ -190,36 +243,59 @@ class Parser:
         no_values = empty_record(width, layout.delimiter, layout.quote or "")
         good, positions, lines, rejected = [], [], [], []
         for row in rows:
-            text = texts[line - first].rstrip("\r\n").replace(_EMPTY, 2 * (layout.quote or ""))
+            height = _height(row)
+            text = (next(texts) if height == 1 else _joined(islice(texts, height))).rstrip("\r\n")
+            if height > 1 and not layout.trusts_quotes and layout.quote and len(row) == width:
+                self._check_quotes(row, text, line, height)
             if text == no_values and layout.quote:
                 row = row if position in self._only_empty_text else [""] * width
-            elif (not _has_value(row) and not (layout.is_stated and row)) or (
-                len(row) == 1 < width and row[0].isspace()
-            ):
+            elif self._is_filler(row):
                 self.empty_rows += len(row) > 1
-                line += _height(row)
+                line += height
                 continue
             if len(row) >= least and not _has_value(row[width:]):
                 good.append(row[:width] + [""] * (width - len(row)))
                 positions.append(position)
                 lines.append(line)
             else:
-                reason = (
-                    f"Line {line} has {len(row)} {'cell' if len(row) == 1 else 'cells'}, but the header has {least}."
-                )
-                if len(row) > width:
-                    reason += f" Put quotes around a value that contains {layout.delimiter!r}."
-                whole = "".join(texts[line - first : line - first + _height(row)]).rstrip("\r\n")
-                rejected.append(Rejected(position, reason, whole.replace(_EMPTY, 2 * (layout.quote or "")), line))
-            position, line = position + 1, line + _height(row)
+                rejected.append(Rejected(position, self._why_ragged(row, least, line), text, line))
+            position, line = position + 1, line + height
         return good, positions, lines, rejected
 
+    def _check_quotes(self, row: list[str], text: str, line: int, height: int) -> None:
+        layout = self._layout
+        is_escaped = layout.escape and layout.escape in text
+        if not is_escaped and swallows_rows([cell or "" for cell in self._restored(row)], layout.delimiter):
+            raise swallowed_rows(line, line + height - 1)
 
-def _lines(block: str) -> list[str]:
+    def _is_filler(self, row: list[str]) -> bool:
+        if len(row) == 1 < self._width and row[0].isspace():
+            return True
+        if _has_value(row) or (self._layout.is_stated and row):
+            return False
+        return _EMPTY not in row or self._layout.quotes_names or len(row) != self._width
+
+    def _why_ragged(self, row: list[str], least: int, line: int) -> str:
+        reason = f"Line {line} has {len(row)} {'cell' if len(row) == 1 else 'cells'}, but the header has {least}."
+        if (height := _height(row)) > 1 and self._layout.quote:
+            return f"{reason} A quote makes it go on to line {line + height - 1}. {_IF_UNQUOTED}"
+        if len(row) > self._width:
+            reason += f" Put quotes around a value that contains {self._layout.delimiter!r}."
+            if not self._layout.escape and any(cell.endswith("\\") for cell in row[:-1]):
+                reason += f" {_IF_ESCAPED}"
+        return reason
+
+
+def _lines(block: str) -> Iterable[str]:
     if len(block) <= 4 * BLOCK:
-        return io.StringIO(block, newline="").readlines()
+        return io.StringIO(block, newline="")
     # StringIO takes four bytes for a character.
-    return re.findall(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++", block)
+    return (found[0] for found in re.finditer(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++", block))
+
+
+def _joined(lines: Iterator[str]) -> str:
+    """A few at a time, since a list of millions of short lines is many times their size."""
+    return "".join(iter(lambda: "".join(islice(lines, 10_000)), ""))
 
 
 def _breaks(block: str) -> int:
@@ -242,13 +318,22 @@ def _has_empty_row(columns: list[Array]) -> bool:
 
 
 def _height(row: list[str]) -> int:
-    return 1 + len(_line_breaks(" ".join(row)))
+    return row.height if isinstance(row, _Measured) else 1 + _breaks(" ".join(row))
 
 
-def bad_quote(line: int) -> Reject:
+def _measured(parser: Any) -> Iterator[list[str]]:
+    above = 0
+    for row in map(_Measured, parser):
+        row.height, above = parser.line_num - above, parser.line_num
+        yield row
+
+
+def bad_quote(line: int, text: str) -> Reject:
+    """`text` is some of the file around that line."""
+    other_fix = _IF_ESCAPED if '\\"' in text else _IF_UNQUOTED
     return Reject(
         f"The row at line {line} has a quote that is not closed, or text after a closing quote. "
-        "Close it, and double any quote inside a quoted value."
+        f"Close it, and double any quote inside a quoted value. {other_fix}"
     )
 
 
@@ -258,6 +343,14 @@ def _empty_text(delimiter: str, quote: str, is_spaced: bool) -> Any:
     between, pair = re.escape(delimiter), re.escape(2 * quote)
     before = rf"(?:(?<![^{between}\r\n]..){f'|(?<={between} ..)' if is_spaced else ''})"
     return re.compile(rf"{pair}{before}(?![^{between}\r\n])").sub
+
+
+@lru_cache(16)
+def _stays_open(delimiter: str, quote: str) -> Any:
+    """What tells whether text that starts within a quoted cell also ends in one, and in the same row."""
+    between, mark = re.escape(delimiter), re.escape(quote)
+    within, bare = f"(?:[^{mark}]++|{mark}{mark})*+", rf"[^{mark}{between}\r\n]*+"
+    return re.compile(f"{within}(?:{mark}{between}(?:{bare}{between})*+{mark}{within})*+").fullmatch
 
 
 @lru_cache(16)

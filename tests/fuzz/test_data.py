@@ -108,7 +108,7 @@ def test_the_json_lines_reader_agrees_with_json_at_every_block(text):
 def test_any_csv_reads_alike_at_every_block(text):
     whole = outcome(text, "csv")
     for block in range(1, len(text)):
-        with patch("flowkit.records.csv_lines.BLOCK", block):
+        with patch("flowkit.records.csv_parsing.SMALL_BLOCK", block):
             assert outcome(text, "csv") == whole
 
 
@@ -117,9 +117,9 @@ def test_any_csv_reads_alike_at_every_block(text):
 def test_written_csv_is_sniffed_and_read_back(records, delimiter):
     data = CSV(delimiter=delimiter, guard_formulas=False).encode(records)
     assert list(csv.DictReader(io.StringIO(data.decode(), newline=""), delimiter=delimiter)) == records
-    assert outcome(data, CSV(all_text=True, delimiter=delimiter)) == (records, [])
+    assert outcome(data, CSV(all_text=True, delimiter=delimiter, trust_quotes=True)) == (records, [])
     try:
-        assert FlowFile(data).records(CSV(all_text=True)) == records
+        assert FlowFile(data).records(CSV(all_text=True, trust_quotes=True)) == records
     except Reject as error:
         assert "could be separated by" in str(error)
 
