@@ -1,4 +1,4 @@
-"""Working ahead on a second core, for work that Arrow does without the GIL."""
+"""Working ahead on other cores, for work that Arrow does without the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -7,13 +7,13 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_DEPTH = 3
+_DEPTH, _THREADS = 3, 2
 
 
 def mapped_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """As `map`, with the next few results made in another thread. An error in `items` keeps its place among them."""
+    """As `map`, with the next few results made in other threads. An error in `items` keeps its place among them."""
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(1, "flowkit-ahead") as pool:
+    with ThreadPoolExecutor(_THREADS, "flowkit-ahead") as pool:
         remaining, error = iter(items), None
         while True:
             try:

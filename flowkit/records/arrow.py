@@ -3,6 +3,7 @@
 Arrays are made from buffers where that is easy, since `pyarrow.array` and `pyarrow.scalar` import any pandas they find.
 """
 
+import os
 from array import array
 from collections.abc import Sequence
 from datetime import UTC
@@ -16,6 +17,10 @@ import pyarrow.compute as pc
 from flowkit.records import cells
 from flowkit.records.types import ANY, JSON, STRING, Type, details, family
 from flowkit.records.values import Nanoseconds, encode_json
+
+if "ARROW_DEFAULT_MEMORY_POOL" not in os.environ:
+    # Arrow's own allocator gives each block's pages back, and faulting them in again takes a fifth of a conversion.
+    pa.set_memory_pool(pa.system_memory_pool())
 
 Array = Any
 WIDE_DECIMAL = 38, 18
@@ -33,7 +38,10 @@ _SIMPLE = {
     "time": pa.string(),
     "timestamp": pa.string(),
 }
+_LONGEST_INTEGER = 18
 _ESCAPES = {"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
+# Numbers that `repr` spells in the same way, being of at most 15 digits and not tiny.
+_PLAIN_FLOAT = r"-?(?:[1-9][0-9]{0,8}\.(?:0|[0-9]{0,5}[1-9])|0\.(?:0|0{0,3}[1-9](?:[0-9]{0,8}[1-9])?))"
 _OTHER_CONTROLS = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
 
 
@@ -164,6 +172,40 @@ def all_match(texts: Array, pattern: str) -> bool:
     return bool(matches(texts[:16], pattern).false_count == 0 and matches(texts, pattern).false_count == 0)
 
 
+def are_integers(texts: Array) -> bool:
+    """As `all_match` with `cells.INTEGER`, but quick where none is negative."""
+    if not all_match(texts[:4], cells.INTEGER):
+        return False
+    if pc.ascii_is_decimal(texts).false_count:
+        return all_match(texts, cells.INTEGER)
+    padded = pc.and_not(pc.starts_with(texts, "0"), pc.equal(texts, literal("0")))
+    return not padded.true_count and (pc.max(pc.binary_length(texts)).as_py() or 0) <= _LONGEST_INTEGER
+
+
+def has_number(texts: Array) -> bool:
+    return not _starts_with_letters(texts) and bool(matches(texts, cells.NUMBER).true_count)
+
+
+def _starts_with_letters(texts: Array) -> bool:
+    """Or with anything else that sorts after the digits and the minus."""
+    return bool((pc.min(texts).as_py() or "") >= ":")
+
+
+def cell_values(texts: Array) -> list[Any] | None:
+    """`cells.cell_values`, where all are text or most are floats."""
+    values: list[Any]
+    if 2 * (is_plain := matches(texts[:16], _PLAIN_FLOAT)).true_count <= is_plain.false_count:
+        return None if has_number(texts) else list(texts.to_pylist())
+    is_plain = matches(texts, _PLAIN_FLOAT)
+    values = pc.if_else(is_plain, texts, literal(None)).cast(pa.float64()).to_pylist()
+    others = pc.indices_nonzero(pc.invert(is_plain))
+    different, which = distinct(texts.take(others))
+    found = cells.cell_values(different)
+    for index, each in zip(numbers_in(others), numbers_in(which), strict=True):
+        values[index] = found[each]
+    return values
+
+
 def has_match(data: bytes, pattern: str) -> bool:
     """A search of bytes, many times as fast as Python's, and without the GIL."""
     return bool(pc.match_substring_regex(one_string(data, pa.binary()), pattern).true_count)
@@ -187,6 +229,10 @@ def json_strings(texts: Array) -> Array:
 
 def json_cells(texts: Array) -> Array:
     """As JSON, where each cell speaks for itself."""
+    if are_integers(texts):
+        return texts
+    if _starts_with_letters(texts):
+        return json_strings(texts)
     is_number = matches(texts, cells.NUMBER)
     if not is_number.false_count:
         return texts

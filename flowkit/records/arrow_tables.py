@@ -67,9 +67,7 @@ class _Facts:
         self.arrow_types.add(column.data.type if isinstance(column, Native) else None)
         kind = family(column.type or JSON)
         if kind == STRING:
-            self.has_text_like_numbers = self.has_text_like_numbers or bool(
-                arrow.matches(column.texts(), cells.NUMBER).true_count
-            )
+            self.has_text_like_numbers = self.has_text_like_numbers or arrow.has_number(column.texts())
         if kind not in (ANY, "int", "float", "decimal"):
             self.has_text |= column.type is not None
         elif isinstance(column, Native) and kind != "decimal":
@@ -89,9 +87,8 @@ class _Facts:
         self.longest = max(self.longest, longest)
         first = pc.drop_null(texts[:64]).to_pylist() or pc.drop_null(texts)[:1].to_pylist()
         scale = len(first[0].partition(".")[2])
-        if scale <= 100 and arrow.all_match(
-            texts, rf"-?(?:0|[1-9][0-9]*)\.[0-9]{{{scale}}}" if scale else cells.INTEGER
-        ):
+        with_scale = rf"-?(?:0|[1-9][0-9]*)\.[0-9]{{{scale}}}"
+        if arrow.all_match(texts, with_scale) if 0 < scale <= 100 else not scale and arrow.are_integers(texts):
             self.scales.add(scale)
             self.has_fractions |= scale > 0
             self.has_whole_floats |= scale > 0

@@ -10,6 +10,7 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -136,10 +137,12 @@ class Values(Column):
         classes = set(map(type, self.data))
         if classes <= {str, type(None)}:
             return self.data
+        if classes == {Decimal} and "E" not in "".join(texts := list(map(str, self.data))):
+            return texts
         return list(map(repr, self.data)) if classes <= {int, float} else super().spelled()
 
     def texts(self) -> Array:
-        may_be_numbers = family(self.type or STRING) in (ANY, "int", "float", "decimal", "bool")
+        may_be_numbers = family(self.type or STRING) in (ANY, "int", "float", "bool")
         return texts if may_be_numbers and (texts := arrow.number_texts(self.data)) is not None else super().texts()
 
 
@@ -201,15 +204,15 @@ class Spelled(_Held):
     def _made(self) -> list[Any]:
         type = self.type or ANY
         if type == STRING:
-            return list(self.spelled())
+            return self.data.to_pylist() if self._is_arrow else list(self.data)
         if not self._is_arrow:
             return cells.cell_values(self.data) if type == ANY else _each(from_text(type), self.data)
-        if type == ANY and not arrow.matches(self.data, cells.NUMBER).true_count:
-            return list(self.spelled())
-        if type == "int64" or (type == ANY and arrow.all_match(self.data, cells.INTEGER)):
+        if type == "int64" or (type == ANY and arrow.are_integers(self.data)):
             return list(self.data.cast(arrow.pa.int64()).to_pylist())
         if type == "float64":
             return list(self.data.cast(arrow.pa.float64()).to_pylist())
+        if type == ANY and (values := arrow.cell_values(self.data)) is not None:
+            return values
         if family(type) in (JSON, "list", "struct"):
             return _each(from_text(type), self.spelled())
         texts, which = arrow.distinct(self.data)

@@ -71,7 +71,9 @@ def _column(pieces: Array, key: str) -> Column:
     if are_strings and b"\\" not in bytes(arrow.data_of(pieces)):
         return Spelled(_between(pieces, start + 1, -1), STRING)
     tokens = _between(pieces, start, _TO_THE_END)
-    for pattern, type in () if are_strings else ((cells.INTEGER, "int64"), (cells.NUMBER, ANY), ("true|false", "bool")):
+    if arrow.are_integers(tokens):
+        return Spelled(tokens, "int64")
+    for pattern, type in (cells.NUMBER, ANY), ("true|false", "bool"):
         if arrow.all_match(tokens, pattern):
             return Spelled(tokens, type)
     values = decode_json(b"[" + bytes(arrow.data_of(arrow.joined([tokens, ","], null="null")))[:-1] + b"]")
