@@ -25,6 +25,8 @@ class RecordProcessor(Processor):
 
     takes_input: ClassVar[TakesInput] = "always"
     unit_of_work: ClassVar[UnitOfWork] = "record"
+    copies_records: ClassVar[bool] = False
+    """Whether it passes records on unchanged."""
 
     reader: ReaderProperty = Field(
         None, description='"csv", "json", "jsonl", "parquet", "xlsx" or a format object; else by `mime.type` or name'
@@ -39,7 +41,9 @@ class RecordProcessor(Processor):
             original = FORMATS.get(attributes.get("rejected.format"), FORMATS["jsonl"])
             options = {name: getattr(self.reader, name) for name in ("schema", *SPELLING_OPTIONS) if self.reader}
             return Reader(flowfile, Retried(original=original, **options))
-        return read(flowfile, self.reader)
+        source = read(flowfile, self.reader)
+        source.is_copied = self.copies_records and (self.writer or source.format).name == source.format.name
+        return source
 
     def outputs(
         self,

@@ -183,6 +183,8 @@ def are_integers(texts: Array) -> bool:
 
 
 def has_number(texts: Array) -> bool:
+    if matches(texts[:4], cells.NUMBER).true_count:
+        return True
     return not _starts_with_letters(texts) and bool(matches(texts, cells.NUMBER).true_count)
 
 
@@ -217,14 +219,19 @@ def distinct(texts: Array) -> tuple[list[str | None], Array]:
     return encoded.dictionary.to_pylist(), encoded.indices
 
 
-def json_strings(texts: Array) -> Array:
+def json_escaped(texts: Array) -> Array:
+    """What stands between the quotes of each."""
     data = bytes(data_of(texts))
     if has_match(data, _OTHER_CONTROLS):
-        return strings([None if text is None else encode_json(text).decode() for text in texts.to_pylist()])
+        return strings([text and encode_json(text)[1:-1].decode() for text in texts.to_pylist()])
     for sign, escape in _ESCAPES.items():
         if sign.encode() in data:
             texts = pc.replace_substring(texts, sign, escape)
-    return within(texts, '"', '"')
+    return texts
+
+
+def json_strings(texts: Array) -> Array:
+    return within(json_escaped(texts), '"', '"')
 
 
 def json_cells(texts: Array) -> Array:

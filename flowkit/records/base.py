@@ -194,6 +194,8 @@ class Reader:
         """The types that the FlowFile or the file states. Known as `columns` are."""
         self.by_record = False
         """Set it if the chunks' `records` will be used, for a format with a quicker way to those than to columns."""
+        self.is_copied = False
+        """Set it if the records will be written unchanged in the same format, so that their text is worth keeping."""
         self.empty_rows = 0
         """How many rows were passed over because every cell in them was empty."""
 

@@ -269,7 +269,7 @@ class Chunk:
 
     def _is_everyone(self, indexes: Sequence[int]) -> bool:
         count = self._count
-        return len(indexes) == count and (indexes == range(count) or list(indexes) == list(range(count)))
+        return len(indexes) == count and (indexes == range(count) or list(indexes) == _all_of(count))
 
     def _unchanged(self, name: str, values: list[Any]) -> Column | None:
         """The column that these values were made from, if a step has left every one alone."""
@@ -284,6 +284,11 @@ class Chunk:
         if not all(map(is_, before, values)):
             return None
         return column if is_everyone else column.take(indexes)
+
+
+@lru_cache(4)
+def _all_of(count: int) -> list[int]:
+    return list(range(count))
 
 
 def _declared(column: Column, type: Type) -> Column:

@@ -184,6 +184,7 @@ class CSV(TextFormat):
     def _parsed(self, stream: BinaryIO, layout: Layout, reader: Reader) -> Iterator[Chunk]:
         only_empty_text = RowSet(reader.carried.format.get("empty text"))
         parser = Parser(layout, is_large=reader.flowfile.size > LARGE_FILE, only_empty_text=only_empty_text)
+        parser.keeps_lines = reader.is_copied
         with self.text(stream) as text:
             for chunk in parser.chunks(text):
                 reader.empty_rows = parser.empty_rows

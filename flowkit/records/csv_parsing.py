@@ -47,6 +47,7 @@ class _Measured(list[str]):
 class Parser:
     def __init__(self, layout: Layout, *, is_large: bool, only_empty_text: RowSet | None = None) -> None:
         self.empty_rows = 0
+        self.keeps_lines = False
         self._layout = layout
         self._width = len(layout.names)
         self._only_empty_text = only_empty_text or RowSet()
@@ -117,7 +118,7 @@ class Parser:
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
         if _has_empty_row(columns) or (has_quotes and not layout.trusts_quotes and self._is_doubtful(data, columns)):
             return block, None
-        is_as_written = not (
+        is_as_written = self.keeps_lines and not (
             layout.quotes_everything or b"\r" in data or arrow.has_match(data, _formula(layout.delimiter))
         )
         lines = pc.split_pattern(arrow.one_string(data), "\n").flatten()[:-1] if is_as_written else None

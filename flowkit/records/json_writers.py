@@ -7,8 +7,8 @@ from typing import BinaryIO
 from flowkit.records.base import Reader, TextFormat, Writer
 from flowkit.records.carried import Carried
 from flowkit.records.chunk import Chunk
-from flowkit.records.columns import arrow
-from flowkit.records.types import ANY, JSON, Type, is_lost_in_json
+from flowkit.records.columns import Column, Spelled, arrow
+from flowkit.records.types import ANY, JSON, STRING, Type, is_lost_in_json
 from flowkit.records.values import encode_json, encode_lines
 
 
@@ -57,7 +57,18 @@ class ArrayWriter(LinesWriter):
 def _lines(chunk: Chunk) -> bytes:
     if not (chunk.is_columnar and chunk.is_large and chunk.columns):
         return encode_lines(chunk.records)
-    parts = []
+    parts, before = [], "{"
     for name, column in chunk.columns.items():
-        parts += [f"{',' if parts else '{'}{encode_json(name).decode()}:", column.tokens()]
-    return bytes(arrow.data_of(arrow.joined([*parts, "}\n"], null="null")))
+        # Where all are text, the quotes go with the keys, which saves a copy of the column.
+        quote = '"' * _is_all_text(column)
+        values = arrow.json_escaped(column.texts()) if quote else column.tokens()
+        parts += [f"{before}{encode_json(name).decode()}:{quote}", values]
+        before = quote + ","
+    return bytes(arrow.data_of(arrow.joined([*parts, before[:-1] + "}\n"], null="null")))
+
+
+def _is_all_text(column: Column) -> bool:
+    if not isinstance(column, Spelled) or column.type not in (STRING, ANY, "date"):
+        return False
+    texts = column.texts()
+    return not texts.null_count and (column.type != ANY or not arrow.has_number(texts))

@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, Generic, TypeVar
 
 Item = TypeVar("Item")
-_IN_MEMORY = 64 * 1024 * 1024
+_IN_MEMORY = 24 * 1024 * 1024
 
 
 class Spool(Generic[Item]):

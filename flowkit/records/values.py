@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, Self
 
@@ -62,9 +63,13 @@ class Nanoseconds(datetime):
         return Nanoseconds.parse, (self.isoformat(),)
 
 
+# Prices repeat, and making one costs ten times as much as finding it.
+_shared_number = lru_cache(4096)(Number)
+
+
 def exact_float(text: str) -> float:
     number = float(text)
-    return number if repr(number) == text and "e" not in text else Number(text)
+    return number if repr(number) == text and "e" not in text else _shared_number(text)
 
 
 def _plain(value: object) -> object:

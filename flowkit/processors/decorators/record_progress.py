@@ -92,6 +92,7 @@ class Progress:
 def _in_slices(source: Reader, cells: int) -> Generator[Chunk, None, None]:
     """Few enough that their dicts take little memory, and enough to be worth a call to Arrow."""
 
+    source.by_record = True
     for chunk in source:
         width = len(chunk.columns) if chunk.is_columnar else 1
         yield from chunk.slices(max(cells // max(width, 1), _FEWEST_RECORDS))

@@ -28,6 +28,7 @@ class MergeRecord(RecordProcessor, Merging):
     cannot be read at all goes there whole. The attributes are MergeContent's, with `record.count`.
     """
 
+    copies_records = True
     positional = ("max_records",)
     parks_by = (*Merging.parks_by, "reader", "writer")
 

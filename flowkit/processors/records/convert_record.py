@@ -37,6 +37,7 @@ class ConvertRecord(_Copy):
     """
 
     routes = ("success", "failure")
+    copies_records = True
 
 
 class ValidateRecord(_Copy):

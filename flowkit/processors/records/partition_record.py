@@ -32,6 +32,7 @@ class PartitionRecord(PieceMaker):
     The input goes to `original`, or to `failure` if no record has one of the fields.
     """
 
+    copies_records = True
     relationships = ("success", "original")
     positional = ("by",)
 

@@ -22,6 +22,7 @@ class SplitRecord(PieceMaker):
     all, the input goes to `failure`; splits already sent stay sent. An input with no records gives no split.
     """
 
+    copies_records = True
     relationships = ("splits", "original")
     positional = ("records",)
     unit_of_work = "split"

@@ -51,6 +51,7 @@ def transform_records(
     assert flowfile
     source, attributes = read(flowfile, reader), InputFlowFile(flowfile)
     with Outputs(session, source, writer, step=guest.name) as outputs:
+        source.by_record = True
         for chunk in source:
             groups: dict[tuple[str, frozenset[tuple[str, str]]], list[tuple[Record, int]]] = defaultdict(list)
             for index, record in enumerate(chunk.records):
