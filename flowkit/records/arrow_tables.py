@@ -83,6 +83,9 @@ class _Facts:
     def _observe_numbers(self, texts: Array, kind: str) -> None:
         if texts.null_count == len(texts):
             return
+        if kind == "decimal" and arrow.has_match(bytes(arrow.data_of(texts)), "NaN|Inf"):
+            self.has_text = True  # Arrow's decimals have neither.
+            return
         longest = pc.max(pc.binary_length(texts)).as_py()
         self.longest = max(self.longest, longest)
         first = pc.drop_null(texts[:64]).to_pylist() or pc.drop_null(texts)[:1].to_pylist()

@@ -279,6 +279,8 @@ class Chunk:
         column = parent.columns.get(name)
         if column is None or family(column.type or ANY) in (JSON, "list", "struct"):
             return None
+        if self.hints.get(name, column.type) != column.type:  # A schema gives a type even to nulls.
+            return None
         is_everyone = self.origins is parent.origins and self.origins is not None
         before: Iterable[Any] = column.values() if is_everyone else map(column.values().__getitem__, indexes)
         if not all(map(is_, before, values)):

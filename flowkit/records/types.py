@@ -162,6 +162,8 @@ def _inner(values: list[Any], hint: "Type | None") -> "Type | None":
     if present and len(names := {type_of_class(type(value)) for value in present}) == 1 and names <= {"list", "struct"}:
         return _nested(present, names.pop(), hint)
     found = type_of(present, hint) or STRING
+    if found == "decimal" and not _are_finite(present):  # Arrow's decimals have no NaN.
+        return None
     return None if found in (ANY, JSON) else found
 
 
