@@ -1,5 +1,7 @@
 """What the SQL processors have in common."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +18,8 @@ from flowkit.model.errors import did_you_mean
 from flowkit.processors.builtin import Builtin
 from flowkit.processors.sql.column_types import ColumnType, column_types
 from flowkit.processors.sql.reading import read_exactly
+from flowkit.processors.sql.result_types import types_of_table
+from flowkit.records.types import Type
 
 Item = TypeVar("Item")
 _MYSQL_TABLE = """
@@ -125,6 +129,11 @@ class Described:
     def types(self) -> dict[str, ColumnType]:
         """Ask while the transaction is open."""
         return column_types(self._database, self.table, self.columns)
+
+    @cached_property
+    def record_types(self) -> dict[str, Type | None]:
+        """The type that each column's values have in records. Ask while the transaction is open."""
+        return types_of_table(self._database, self.table, lambda: self.types)
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs just in case, spaces and underscores."""

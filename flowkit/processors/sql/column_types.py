@@ -96,6 +96,7 @@ def column_types(database: sa.Connection, table: sa.Table, reflected: Mapping[st
             # A type that SQLite does not know, such as UUID, is reported as NUMERIC but holds anything.
             if type(reflected[name]["type"]) is sa.NUMERIC and not sql.startswith("NUM"):
                 types[name] = ColumnType("other" if sql == "ANY" else "number or text")
+            types[name] = replace(types[name], sql=sql)
     return types
 
 

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
@@ -19,11 +19,17 @@ import msgspec
 from flowkit.connections import mysql
 from flowkit.connections.sql_statements import for_sqlite
 from flowkit.processors.sql.column_types import ColumnType
+from flowkit.processors.sql.moments import in_iso_8601
 from flowkit.records import decode_json, encode_json, spell
+from flowkit.records.cells import is_number
 
 Convert = Callable[[Any], Any]
 _is_number = re.compile(r"[-+]?(?:(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,4})?|inf|infinity|nan)", re.I).fullmatch
 _is_plain_number = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?").fullmatch
+CODE = r"(?:[-+]?0[0-9]|\+[0-9]++(?![.eE]))"
+"""The start of digits that would lose something as a number, such as 02134 or +4455."""
+_is_code = re.compile(rf"\s*{CODE}").match
+_NUMBER_KINDS = ("integer", "integer or boolean", "year", "single", "float", "decimal", "money")
 _fraction = re.compile(r"\.([0-9]+)").search
 _beyond_microseconds = re.compile(r"[.,][0-9]{6}0*[1-9]").search
 _ARRAY_ELEMENT = re.compile(r'"((?:[^"\\]|\\.)*)"|((?:[^\s{},"\\]|\\.)(?:\s*(?:[^\s{},"\\]|\\.))*)', re.DOTALL)
@@ -50,22 +56,30 @@ _BEYOND_PYTHON = {
 }
 
 
-def converter(column: ColumnType, dialect: str) -> Convert:
+def converter(column: ColumnType, dialect: str, date_formats: Sequence[str] = ()) -> Convert:
     """From a record's value to the driver's. A ValueError says what the column takes."""
     dialect, kind = "mysql" if dialect in mysql.DIALECTS else dialect, column.kind
     convert, wanted = _CONVERTERS[kind]
     convert = _OF_DIALECT.get((dialect, kind), convert)
     if beyond := _BEYOND_PYTHON.get((dialect, kind)):
         convert = partial(_or_as_it_is, convert, re.compile(beyond, re.ASCII).fullmatch)
+    if kind in ("date", "timestamp", "zoned", "time", "zoned time"):
+        respell = partial(in_iso_8601, formats=date_formats, is_time=kind.endswith("time"))
+        convert = _with_other_spellings(convert, respell, always=bool(date_formats))
     check = _LIMITS.get(kind) if column.scale is not None or column.length is not None else None
-    keeps_empty = kind in _KEEP_EMPTY or (kind, dialect) == ("other", "sqlite")
+    takes_empty, refuses_codes = keeps_empty(column, dialect), holds_numbers(column)
     if column.is_array:
-        element = converter(replace(column, is_array=False), dialect)
-        convert, wanted, check, keeps_empty = partial(_array, element, kind), "a list", None, False
+        element = converter(replace(column, is_array=False), dialect, date_formats)
+        convert, wanted, check = partial(_array, element, kind), "a list", None
 
     def converted(value: Any) -> Any:
-        if value is None or (value == "" and not keeps_empty):
+        if value is None or (value == "" and not takes_empty):
             return None
+        if refuses_codes and type(value) is str and value[0] <= "0" and _is_code(value) and _is_number(value.strip()):
+            raise ValueError(
+                "no leading zero or plus sign, which a number would lose. Make it a TEXT column, or declare the "
+                "field as a number in the reader's schema="
+            )
         try:
             value = convert(value)
             if check:
@@ -79,16 +93,36 @@ def converter(column: ColumnType, dialect: str) -> Convert:
     return converted
 
 
+def keeps_empty(column: ColumnType, dialect: str) -> bool:
+    """Whether empty text is a value for it. For the others it is NULL."""
+    return not column.is_array and (column.kind in _KEEP_EMPTY or (column.kind, dialect) == ("other", "sqlite"))
+
+
+def holds_numbers(column: ColumnType) -> bool:
+    return column.kind in _NUMBER_KINDS and not column.is_array
+
+
+def as_number(column: ColumnType, text: str) -> str | Decimal:
+    """For a template's text, where 03 can only mean the column's 3."""
+    return Decimal(text) if holds_numbers(column) and _is_number(text) else text
+
+
 def key_converter(column: ColumnType, dialect: str) -> Callable[[str], list[Any]]:
     """From a key's text to the values to search for, none of which the database would refuse."""
     convert = UUID if (dialect, column.sql) == ("postgresql", "uuid") else converter(column, dialect)
     # SQLite converts nothing for a column with no type, such as a view's expression, so 7 is not "7" there.
     converters = [convert, _sqlite_decimal] if (column.kind, dialect) == ("other", "sqlite") else [convert]
+    is_padded = not column.is_array and (column.kind == "padded text" or column.sql == "bpchar")
     most_bits = 64 if dialect in mysql.DIALECTS else 63
 
     def values(text: str) -> list[Any]:
-        found = []
+        found: list[Any] = []
+        text = text.rstrip(" ") if is_padded else text
         for each in converters if "\0" not in text else ():
+            # Such text as 007 or 12E3 is an identifier, and matches no number.
+            is_for_numbers = each is _sqlite_decimal or column.kind in ("integer", "single", "float", "decimal")
+            if is_for_numbers and not (_is_plain_number(text) or is_number(text)):
+                continue
             with suppress(ValueError, _Altered):
                 text.encode()
                 if not (isinstance(value := each(text), int) and value.bit_length() > most_bits):
@@ -123,7 +157,7 @@ def _decimal(value: Any) -> Decimal:
 
 
 def _integer(value: Any) -> int:
-    if type(value) is int or (type(value) is str and value.isdecimal()):
+    if type(value) is int or (type(value) is str and value.isdecimal() and value.isascii()):
         return int(value)
     if (number := _decimal(value)) != int(number):
         raise ValueError
@@ -215,6 +249,18 @@ def _time(value: Any) -> str:
     return _timestamp(datetime.combine(date(2000, 1, 1), time.fromisoformat(_clock_text(value)))).time().isoformat()
 
 
+def _with_other_spellings(convert: Convert, respell: Callable[[str], str], *, always: bool) -> Convert:
+    def converted(value: Any) -> Any:
+        if always and type(value) in (str, int):
+            return convert(respell(str(value)))
+        try:
+            return convert(value)
+        except ValueError:
+            return convert(respell(spell(value)))
+
+    return converted
+
+
 def _or_as_it_is(convert: Convert, is_held: Callable[[str], object], value: Any) -> Any:
     try:
         return convert(value)
@@ -225,7 +271,11 @@ def _or_as_it_is(convert: Convert, is_held: Callable[[str], object], value: Any)
 
 
 def _bytes(value: Any) -> bytes:
-    return value if type(value) is bytes else base64.b64decode(value, validate=True)
+    return (
+        value
+        if type(value) is bytes
+        else base64.b64decode(spell(value) if type(value) is int else value, validate=True)
+    )
 
 
 def _json(value: Any) -> str:
@@ -362,7 +412,7 @@ def _check_choice(column: ColumnType, text: str) -> None:
         raise _Altered(f"only {', '.join(map(repr, sorted(column.choices)))}")
 
 
-_ISO_MOMENT = "a time in ISO 8601, such as 2024-12-31 23:59:00"
+_ISO_MOMENT = "a time in ISO 8601, such as 2024-12-31 23:59:00, or in the reader's date_format="
 _NUMBER = "a number, such as 1234.5"
 _CONVERTERS: dict[str, tuple[Convert, str]] = {
     **dict.fromkeys(("text", "padded text", "short text", "enum", "set", "money", "interval"), (spell, "text")),
@@ -375,7 +425,7 @@ _CONVERTERS: dict[str, tuple[Convert, str]] = {
     "float": (_float, _NUMBER),
     "decimal": (_decimal, _NUMBER),
     "boolean": (_boolean, "true or false"),
-    "date": (_date, "a date in ISO 8601, such as 2024-12-31"),
+    "date": (_date, "a date in ISO 8601, such as 2024-12-31, or in the reader's date_format="),
     "timestamp": (_timestamp, _ISO_MOMENT),
     "zoned": (_moment, _ISO_MOMENT),
     "time": (_time, "a time, such as 23:59:00"),

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import sqlalchemy as sa
 
 from flowkit.processors.sql.column_types import ColumnType, quoted, quoted_name
-from flowkit.processors.sql.converting import converter
+from flowkit.processors.sql.converting import CODE, converter, keeps_empty
 from flowkit.processors.sql.kinds import DATE, ZONE
 from flowkit.records import Layout
 from flowkit.records.csv_layout import DELIMITERS
@@ -48,7 +48,7 @@ def can_copy(layout: Layout, types: Sequence[ColumnType]) -> bool:
         codecs.lookup(layout.encoding).name == "utf-8"
         and layout.delimiter in DELIMITERS
         and layout.quote == '"'
-        and not (layout.spaced or layout.unnamed)
+        and not (layout.spaced or layout.unnamed or layout.escape)
         and not any(each.is_array or each.kind == "bytes" or is_cut_interval(each) for each in types)
     )
 
@@ -75,7 +75,14 @@ def copy_file(
     for _ in range(layout.skip_lines):
         if b"\r" in (line := stream.readline(_LONGEST_ROW))[:-2] or not line.endswith(b"\n"):
             raise NotPlain
-    statement = f"{_statement(table, columns)} (FORMAT csv, DELIMITER '{layout.delimiter}', ENCODING 'utf8')"
+    options = f"FORMAT csv, DELIMITER '{layout.delimiter}', ENCODING 'utf8'"
+    without_empty_text = [
+        quoted(name)
+        for name, type in zip(columns, types, strict=True)
+        if layout.quotes_everything or not keeps_empty(type, "postgresql")
+    ]
+    options += f", FORCE_NULL ({', '.join(without_empty_text)})" if without_empty_text else ""
+    statement = f"{_statement(table, columns)} ({options})"
     with _cursor(database) as cursor:
         with cursor.copy(statement) as copy:
             rest = b""
@@ -95,15 +102,15 @@ def copy_file(
 class _PlainRows:
     """Finds whole rows that the server reads as flowkit would, and stores as they are.
 
-    None is blank, or has a guarded formula or a date that the server would have to guess at. A pattern vouches for
-    nearly all rows. Where it cannot, as for a float of 17 digits, the cells in doubt are converted to find out.
+    None is without values, or has a guarded formula or a date that the server would have to guess at. A pattern
+    vouches for nearly all rows. Where it cannot, as for a float of 17 digits, the cells in doubt are converted.
     """
 
     def __init__(self, delimiter: str, types: Sequence[ColumnType]) -> None:
         self._delimiter, between = delimiter, re.escape(delimiter)
         readable, sure = zip(*(_cell_patterns(each, between) for each in types), strict=True)
         self._readable, self._sure = (
-            re.compile(rf"(?:(?![{between} \t]*+[\r\n]|\\){between.join(cells)}\r?\n)*+".encode())
+            re.compile(rf'(?:(?![{between} \t"]*+[\r\n]|\\){between.join(cells)}\r?\n)*+'.encode())
             for cells in (readable, sure)
         )
         self._doubtful = {
@@ -129,7 +136,8 @@ def _cell_patterns(column: ColumnType, between: str) -> tuple[str, str]:
     kind, scale = column.kind, column.scale
     bare = rf'[^{between}"\r\n]*+'
     text = rf"""(?:(?!["']){bare}|(?!"?'++\s*+[-=+@])(?:(?:"[^"]*+")++|{bare}))"""
-    number = r'(?:[-+.0-9eE]*+|"[-+.0-9eE]++")'
+    no_code = f'(?!"?{CODE})'
+    number = f'{no_code}(?:[-+.0-9eE]*+|"[-+.0-9eE]*+")'
     fraction = rf"(?:\.[0-9]{{1,{scale}}}+0*+)?+" if scale and scale > 0 else r"(?:\.0++)?+"
     clock = rf"(?:[01][0-9]|2[0-3]):[0-9][0-9](?::[0-5][0-9]{fraction})?"
     moments = {
@@ -141,15 +149,15 @@ def _cell_patterns(column: ColumnType, between: str) -> tuple[str, str]:
     }
 
     def cell(content: str) -> str:
-        return f'(?:{content}|"{content}"|)'
+        return f'(?:{content}|"{content}"|""|)'
 
     if kind in moments:
         return cell(moments[kind]), cell(moments[kind])
     if kind in _SURE_DIGITS:
         most = _SURE_DIGITS[kind]
-        return number, cell(rf"-?+(?:[0-9]{{1,{most}}}+|(?=[0-9]*+\.)[0-9.]{{1,{most + 1}}}+)")
+        return number, no_code + cell(rf"-?+(?:[0-9]{{1,{most}}}+|(?=[0-9]*+\.)[0-9.]{{1,{most + 1}}}+)")
     if kind == "decimal" and scale is not None:
-        return number, cell(rf"-?+[0-9]++{fraction}" if scale >= 0 else "0")
+        return number, no_code + cell(rf"-?+[0-9]++{fraction}" if scale >= 0 else "0")
     if kind in ("integer", "decimal"):
         return number, number
     if kind in ("text", "padded text") and column.length:

@@ -1,5 +1,7 @@
 """What kind of value a column holds: found from records for a new table, and from its type for one that exists."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, time
@@ -9,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from flowkit.records import Number, spell
+from flowkit.records.types import Type, details, family
 
 TYPES_ATTRIBUTE = "sql.column.types"
 
@@ -31,6 +34,13 @@ _OF_PYTHON: dict[type, str] = {
     dict: "json",
     list: "json",
 }
+_OF_FAMILY = {
+    **{name: name for name in ("float", "decimal", "date", "bytes")},
+    **dict.fromkeys(("string", "uuid", "duration"), "text"),
+    **dict.fromkeys(("json", "list", "struct"), "json"),
+    "int": "integer",
+    "bool": "boolean",
+}
 _NUMBERS = ("integer", "float", "decimal", "long decimal")
 _MOMENTS = ("date", "timestamp", "zoned")
 _EXACT_DIGITS = 15
@@ -51,6 +61,16 @@ SQL_TYPES: dict[str, sa.types.TypeEngine[Any]] = {
     "json": sa.JSON(),
     "text": sa.Text(),
 }
+
+
+def kind_of_type(type: Type | None) -> str | None:
+    """For the type of a record's field. None if it leaves the kind open."""
+    if type is None:
+        return None
+    if family(type) in ("time", "timestamp"):
+        # With no unit, only some of its values may have a zone.
+        return "zoned" if details(type)[1:] else family(type) if details(type) else "text"
+    return _OF_FAMILY.get(family(type))
 
 
 def kinds_in(values: Iterable[Any]) -> set[str]:
@@ -79,6 +99,8 @@ def kinds_spelled(values: Iterable[Any], *, cells: bool) -> set[str]:
             kinds.add(kind)
         else:
             kinds.add("not finite" if text in _NOT_FINITE else "text")
+    if not kinds.isdisjoint(("float", "decimal")) and any(map(_has_no_number_in_sqlite, values)):
+        kinds.add("not finite")
     if "decimal" in kinds and any(len(spell(value).replace(".", "").strip("-0")) > _EXACT_DIGITS for value in values):
         kinds.add("long decimal")
     if "integer" in kinds and any(type(value) is int and value.bit_length() > 63 for value in values):
@@ -86,6 +108,10 @@ def kinds_spelled(values: Iterable[Any], *, cells: bool) -> set[str]:
     if "integer" in kinds and any(map(_is_long_integer, values)):
         kinds.add("long integer")
     return kinds
+
+
+def _has_no_number_in_sqlite(value: Any) -> bool:
+    return not value.is_finite() if type(value) is Decimal else type(value) is float and value != value
 
 
 def _is_long_integer(value: Any) -> bool:
@@ -111,7 +137,7 @@ def widest(kinds: set[str]) -> str:
 
 
 def new_kind(found: set[str], declared: object, dialect: str) -> str:
-    """`declared` is the kind that the column had in the database it came from, if it did."""
+    """`declared` is the kind that the column has by its stated type, or in the database that it came from."""
     # "NaN" is a number only where it was one before, and SQLite has no such number.
     not_finite = str(declared) if declared in _NUMBERS and dialect == "postgresql" else "text"
     long_integer = "integer" if found.isdisjoint(("float", "decimal")) else "long decimal"
@@ -123,7 +149,7 @@ def new_kind(found: set[str], declared: object, dialect: str) -> str:
         and declared in SQL_TYPES
         and (not found or declared in ("text", "bytes", "json", "time"))
     ):
-        kind = declared if not found or kind == "text" or declared == "text" else kind
+        kind = declared if not found or kind == "text" or declared in ("text", "json") else kind
     elif kind == "float" and dialect == "postgresql":
         kind = "decimal"  # Prices that happen not to end in a zero are still to be summed exactly.
     return kind

@@ -22,13 +22,14 @@ from flowkit.model.traces import ORDER_STEP, order_at, order_of
 from flowkit.model.watches import ALL_CONTENT
 from flowkit.processors.sql import markers
 from flowkit.processors.sql.base import NoTable
-from flowkit.processors.sql.csv_nulls import with_nulls
 from flowkit.processors.sql.markers import EVERY_RECORD, Markers, digest, take_turns
 from flowkit.processors.sql.new_table import create_table
 from flowkit.processors.sql.partitions import Partitions, Verdict
 from flowkit.processors.sql.recent_keys import RecentKeys
+from flowkit.processors.sql.sources import json_fields, keep_spelling, spelled_source, typed_source
 from flowkit.processors.sql.target import Mode, Row, Target
 from flowkit.records import CSV, Chunk, Format, Reader, read
+from flowkit.records.types import ANY, common
 
 if TYPE_CHECKING:
     from flowkit.processors.sql.put_record import PutDatabaseRecord
@@ -145,15 +146,15 @@ class Loading:
         if has_no_records(flowfile):
             _check_header(FlowFile(flowfile.attributes.get(ALL_CONTENT, ""), flowfile.attributes), target, None)
             return
-        source = step.read(flowfile)
+        source = spelled_source(step.read(flowfile))
         if not partition and flowfile.size > _SMALL_FILE:
             self._flush()
             if (count := target.copy_whole(source)) is not None:
                 self._count(load, piece, count)
                 return
         start = 0
-        for chunk in with_nulls(source):
-            rows, faults = target.rows(chunk.records, partition)
+        for chunk in map(keep_spelling, source):
+            rows, faults = target.rows(chunk.records, partition, json_fields(source))
             waiting = _Waiting(load, piece, flowfile, chunk, start, rows, dict(faults))
             if (recent := self._recent.get(target)) and recent.is_late(order_of(flowfile.origin)):
                 self._leave_newer_alone(waiting, recent, destination.table)
@@ -199,19 +200,19 @@ class Loading:
                 first = min(rejected, key=attrgetter("position"))
                 place = first.place(flowfile.attributes.get("filename", ""))
                 raise Reject(f"{place}: {first.reason} Nothing was loaded; bad_rows='reject' would load the rest.")
-            self._count(load, piece, len(chunk.records) - len(left_out))
+            self._count(load, piece, len(chunk) - len(left_out))
             if recent := self._recent.get(target):
                 written = [row for row in rows if row.place not in left_out] if left_out else rows
                 recent.note(order_of(flowfile.origin), written, deletes=self._step.mode == "delete")
             if left_out or chunk.rejected:
-                left_out.update(dict.fromkeys(range(len(chunk.records), length(chunk)), ""))
+                left_out.update(dict.fromkeys(range(len(chunk), length(chunk)), ""))
                 self._leave_out(load, piece, flowfile, {start + at: why for at, why in left_out.items()})
 
     def _sift(self, target: Target, waiting: list[_Waiting]) -> None:
         """Write the rows that the database takes, and note why it refuses the others."""
         rows, firsts = list(waiting[0].rows), [0]
         for before, each in pairwise(waiting):
-            firsts.append(first := firsts[-1] + len(before.chunk.records))
+            firsts.append(first := firsts[-1] + len(before.chunk))
             rows += [Row(first + row.place, row.columns, row.values) for row in each.rows]
         for place, reason in target.sift(rows) if rows else ():
             index = bisect_right(firsts, place) - 1
@@ -270,8 +271,9 @@ class Loading:
     def _described(self, name: str, mode: Mode) -> Target:
         if (name, mode) not in self._targets:
             ignore_extra = self._step.extra_fields == "ignore"
+            formats = self._step.reader.spelling.date_formats if self._step.reader else ()
             self._targets[name, mode] = Target(
-                self._database, name, mode=mode, key=self._key, ignore_extra=ignore_extra
+                self._database, name, mode=mode, key=self._key, ignore_extra=ignore_extra, date_formats=formats
             )
         return self._targets[name, mode]
 
@@ -305,13 +307,18 @@ class _AllPieces(Reader):
     def __init__(self, step: PutDatabaseRecord, load: Load, first: FlowFile, table: str) -> None:
         super().__init__(first, step.read(first).format)
         self._step, self._load, self._table = step, load, table
+        self.types = {}
 
     def __iter__(self) -> Iterator[Chunk]:
         for flowfile in self._load.pieces():
             self._load.at_fault = flowfile
             if not has_no_records(flowfile) and Destination.of(self._step, flowfile).table == self._table:
-                yield from (source := with_nulls(self._step.read(flowfile)))
-                self.columns = self.columns or source.columns
+                yield from (source := typed_source(self._step.read(flowfile)))
+                declared = source.declared  # Of JSON, it may name only some fields.
+                self.columns = self.columns or (list(declared) if source.columns or source.format.schema else [])
+                for name, type in declared.items():
+                    # Where one piece states no type, the values decide.
+                    self.types[name] = common(self.types.get(name), type or ANY) or ANY
         self._load.at_fault = self.flowfile
 
 
@@ -337,4 +344,4 @@ def has_no_records(flowfile: FlowFile) -> bool:
 
 
 def length(chunk: Chunk) -> int:
-    return len(chunk.records) + len(chunk.rejected)
+    return len(chunk) + len(chunk.rejected)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -15,10 +15,12 @@ from flowkit.connections import mysql
 from flowkit.connections.services import ServiceName
 from flowkit.connections.sql import BadData, translated
 from flowkit.connections.sql_statements import pages
-from flowkit.processors.lookups import Key, Lookup, Rows, key_of
+from flowkit.processors.lookups import Key, Lookup, Rows, key_from
 from flowkit.processors.sql.base import Database, Described, bound
 from flowkit.processors.sql.converting import key_converter
-from flowkit.records import Record
+from flowkit.processors.sql.result_types import column_of
+from flowkit.processors.sql.tracks import in_full
+from flowkit.records import Record, spell
 from flowkit.records.types import Types
 
 _KEYS_AT_ONCE = 500
@@ -45,14 +47,12 @@ class LookupTable(Lookup):
                 table = Described(database, self.table)
                 names = {table.column(name): name for name in needed}
                 converters = [key_converter(table.types[table.column(name)], database.dialect.name) for name in key]
+                return _TableRows(self._database, context, table, key, converters, names)
             except Reject as error:
                 raise Unavailable(f"The lookup cannot be used: {error}") from None
-        return _TableRows(self._database, context, table, key, converters, names)
 
 
 class _TableRows:
-    types: Types = {}
-
     def __init__(
         self,
         database: Database,
@@ -65,15 +65,23 @@ class _TableRows:
         self._database, self._context, self._table, self._key = database, context, table, key
         self._converters = converters
         self._fields = [names.get(column, column) for column in table.columns]
+        self._columns = [in_full(table, column) for column in table.columns]
+        types = zip(self._fields, map(table.record_types.get, table.columns), strict=True)
+        self.types: Types = {field: type for field, type in types if type}
 
     def find(self, keys: Collection[Key]) -> Mapping[Key, Sequence[Record]]:
+        spellings: dict[tuple[Any, ...], list[Key]] = {}
+        for key in keys:
+            for values in self._values(key):
+                spellings.setdefault(values, []).append(key)
+        wanted = [sa.tuple_(*map(bound, values)) for values in spellings]
         found: dict[Key, list[Record]] = {}
         with self._database.transaction(self._context, writes=False) as database:
-            wanted = self._typed(keys)
             for start in range(0, len(wanted), _KEYS_AT_ONCE):
                 for record in self._records(database, wanted[start : start + _KEYS_AT_ONCE]):
-                    # The database finds more than was asked for: to it, "007" is 7.
-                    if (key := key_of(record, self._key)) and key in keys:
+                    # The database may find more than was asked for: to MySQL, "a" is "A".
+                    own = key_from([spell(record[name]) for name in self._key])
+                    for key in {key for values in self._values(own) for key in spellings.get(values, ())}:
                         its_rows = found.setdefault(key, [record])
                         if len(its_rows) > 1 or record != its_rows[0]:
                             its_rows[1:] = [record]
@@ -82,7 +90,7 @@ class _TableRows:
     def _records(self, database: sa.Connection, wanted: Sequence[sa.Tuple]) -> Iterator[Record]:
         table = self._table
         test = sa.tuple_(*(table.plain[table.column(name)] for name in self._key)).in_(wanted)
-        query = table.table.select().where(test).order_by(*map(table.plain.__getitem__, table.primary_key))
+        query = sa.select(*self._columns).where(test).order_by(*map(table.plain.__getitem__, table.primary_key))
         try:
             with translated(database.engine):
                 result = database.execute(query.execution_options(stream_results=True))
@@ -94,12 +102,11 @@ class _TableRows:
                 yield from self._records(database, half)
             return
         with pages(result) as rows:
-            yield from (dict(zip(self._fields, row, strict=True)) for page in rows for row in page)
+            for page in rows:
+                columns = zip(self._fields, zip(*page, strict=True), strict=True)
+                values = [column_of(list(each), self.types.get(name)).values() for name, each in columns]
+                yield from (dict(zip(self._fields, row, strict=True)) for row in zip(*values, strict=True))
 
-    def _typed(self, keys: Collection[Key]) -> list[sa.Tuple]:
-        """The keys as values of their columns. One that is no such value is left out, as it can match nothing."""
-        return [
-            sa.tuple_(*map(bound, values))
-            for key in keys
-            for values in product(*(convert(text) for convert, text in zip(self._converters, key, strict=True)))
-        ]
+    def _values(self, key: Key | None) -> Iterable[tuple[Any, ...]]:
+        """A key as values of its columns. One that is no such value gives none, as it can match nothing."""
+        return product(*(convert(text) for convert, text in zip(self._converters, key, strict=True))) if key else ()

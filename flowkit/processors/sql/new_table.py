@@ -1,10 +1,11 @@
 """Making a table that fits a FlowFile's records."""
 
+from __future__ import annotations
+
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +15,9 @@ from flowkit.connections import mysql
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.sql import kinds
 from flowkit.processors.sql.base import folded, split_name
-from flowkit.records import Reader, spell
+from flowkit.records import CSV, Reader, spell
+from flowkit.records.columns import Spelled
+from flowkit.records.types import ANY, JSON, Type, details, family
 
 _LONGEST_NAME = 63
 _MYSQL_KEY_BYTES = 3072
@@ -61,8 +64,15 @@ def create_table(
             digits[name].add(values)
 
     for chunk in source:
-        for name in dict.fromkeys(chain.from_iterable(chunk.records)):
-            note(name, [record.get(name) for record in chunk.records], cells)
+        for name, column in chunk.columns.items() if len(chunk) else ():
+            if isinstance(column, Spelled) and column.type == ANY:
+                note(name, list(column.spelled()), cells or not isinstance(source.format, CSV))
+            else:
+                note(name, column.values(), cells and name not in chunk.known_types)
+    for name, type in source.types.items():
+        # Values of several types have the type of JSON too, and need no such column unless some are lists or dicts.
+        if (kind := kinds.kind_of_type(type)) and (type != JSON or not found.get(name) or "json" in found[name]):
+            declared[name] = kind
     if not (names := list(found or source.columns or declared)):
         return False
 
@@ -83,6 +93,8 @@ def create_table(
         raise Reject(f"The records have no field {missing[0]!r} for the key.{did_you_mean(missing[0], names)}")
     primary = set(map(field, key))
     held = {name: kinds.new_kind(found[name], declared.get(name), database.dialect.name) for name in names}
+    stated = {name: _stated_type(source.types.get(name, ANY), held[name], database.dialect.name) for name in names}
+    chosen = {name: _Declared(sql) for name, sql in stated.items() if sql and digits[name].are_finite} | chosen
     options: dict[str, Any] = {}
     if is_mysql:
         chosen = _mysql_types(held, digits, primary) | chosen
@@ -102,6 +114,22 @@ def create_table(
     ]
     sa.Table(table_name, sa.MetaData(), *columns, schema=schema, quote=True, **options).create(database)
     return True
+
+
+def _stated_type(type: Type, kind: str, dialect: str) -> str | None:
+    """Where a field's type says more than its kind does."""
+    if type == "uuid" and dialect == "postgresql":
+        return "UUID"
+    size = (
+        ["20", "0"] if type == "uint64" and dialect != "sqlite" else details(type) if family(type) == "decimal" else []
+    )
+    if not size or kind not in ("integer", "decimal", "long decimal") or (kind, dialect) == ("long decimal", "sqlite"):
+        return None
+    precision, scale = map(int, size)
+    most_digits, most_decimals = (
+        (1000, 1000) if dialect in ("postgresql", "sqlite") else (65, 30) if dialect in mysql.DIALECTS else (38, 38)
+    )
+    return f"NUMERIC({precision}, {scale})" if precision <= most_digits and scale <= most_decimals else None
 
 
 class _Digits:

@@ -18,9 +18,9 @@ from flowkit.model.traces import order_of
 from flowkit.processors.record_base import RecordProcessor
 from flowkit.processors.sql import markers
 from flowkit.processors.sql.base import SQLProcessor, together
-from flowkit.processors.sql.csv_nulls import with_nulls
 from flowkit.processors.sql.loading import Load, Loading, Surroundings, TableMade, has_no_records, length
 from flowkit.processors.sql.markers import EVERY_RECORD, Markers
+from flowkit.processors.sql.sources import keep_spelling, typed_source
 from flowkit.processors.sql.whole_inputs import WholeInputs
 from flowkit.records import Outputs
 
@@ -200,14 +200,14 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
         session.transfer(flowfiles, "success")
 
     def _count_records(self, flowfile: FlowFile) -> int:
-        return 0 if has_no_records(flowfile) else sum(map(length, with_nulls(self.read(flowfile))))
+        return 0 if has_no_records(flowfile) else sum(map(length, typed_source(self.read(flowfile))))
 
     def _sort_records(self, session: Session, context: Context, flowfile: FlowFile) -> Counter[str]:
         """Send on the rejected records, and those that were loaded, and count each kind."""
         counts = Counter[str]()
         if has_no_records(flowfile):
             return counts
-        source = with_nulls(self.read(flowfile))
+        source = typed_source(self.read(flowfile))
         with (
             self._database.transaction(context, writes=False) as database,
             Outputs(session, source, None, step=self.name, main="loaded") as outputs,
@@ -222,15 +222,16 @@ class PutDatabaseRecord(SQLProcessor, RecordProcessor):
             for chunk in source:
                 left_out: dict[int, str | None] = {}
                 while note and note[0] < start + length(chunk):
-                    if note[0] - start < len(chunk.records):
+                    if note[0] - start < len(chunk):
                         left_out[note[0] - start] = note[1]
                     note = next(notes, None)
                 start += length(chunk)
-                refused = [chunk.rejection(index, why) for index, why in left_out.items() if why is not None]
-                outputs.reject(sorted(chain(chunk.rejected, refused), key=attrgetter("position")))
                 kept = [index for index in range(len(chunk)) if index not in left_out]
                 if kept and context.is_connected("loaded"):
                     outputs.write("loaded", chunk.take(kept))
+                keep_spelling(chunk)
+                refused = [chunk.rejection(index, why) for index, why in left_out.items() if why is not None]
+                outputs.reject(sorted(chain(chunk.rejected, refused), key=attrgetter("position")))
                 counts.update(loaded=len(kept), outdated=len(left_out) - len(refused))
             outputs.transfer()
         counts["rejected"] = outputs.rejected

@@ -201,7 +201,7 @@ class QueryDatabaseTable(SQLProcessor):
             for page in stack.enter_context(pages(database.execute(query.execution_options(stream_results=True)))):
                 if new := [(digest, row) for row in page if (digest := digest_of(row[width:])) not in seen]:
                     results = results or stack.enter_context(
-                        Results(session, None, self.writer or JSONLines(), track.names, self.max_rows)
+                        Results(session, None, self.writer or JSONLines(), track.names, track.types, self.max_rows)
                     )
                     results.write([row[:width] for _, row in new])
                     digests += [digest for digest, _ in new]

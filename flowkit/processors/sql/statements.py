@@ -15,6 +15,7 @@ from flowkit.expressions import Template, TemplateError
 from flowkit.expressions.evaluator import Evaluator
 from flowkit.model.processor import TakesInput
 from flowkit.processors.sql.base import SQLProcessor, together
+from flowkit.processors.sql.result_types import types_of_result, types_of_sqlite_query
 from flowkit.processors.sql.results import Results
 from flowkit.records import JSONLines, WriterProperty
 
@@ -87,11 +88,13 @@ class ExecuteSQL(_Statements):
         parent, statement = session.get(), _statement(self.sql, self._database.engine(context).name)
         values = self._values(statement, parent)
         with self._database.transaction(context, writes=not statement.only_reads) as database:
+            types = types_of_sqlite_query(database, self.sql, statement) if database.dialect.name == "sqlite" else []
             result = statement.execute(database, values, stream=True)
             columns = list(result.keys()) if result.returns_rows else []
+            types = types or types_of_result(result)
             with (
                 pages(result) as rows,
-                Results(session, parent, self.writer or JSONLines(), columns, self.max_rows) as results,
+                Results(session, parent, self.writer or JSONLines(), columns, types, self.max_rows) as results,
             ):
                 for page in rows:
                     results.write(page)

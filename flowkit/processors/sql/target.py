@@ -1,7 +1,7 @@
 """The table that PutDatabaseRecord writes to, within one transaction."""
 
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
@@ -16,8 +16,9 @@ from flowkit.connections.sql import BadData, StatementError, translated
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.sql import copying, mysql_writing
 from flowkit.processors.sql.base import Described, bound
-from flowkit.processors.sql.converting import converter
-from flowkit.records import CSV, Reader, Record, spell
+from flowkit.processors.sql.converting import as_number, converter
+from flowkit.records import CSV, Reader, Record, encode_json, spell
+from flowkit.records.types import JSON
 
 Mode = Literal["insert", "upsert", "update", "delete"]
 
@@ -31,7 +32,14 @@ class Row(NamedTuple):
 
 class Target(Described):
     def __init__(
-        self, database: sa.Connection, name: str, *, mode: Mode, key: Sequence[str], ignore_extra: bool
+        self,
+        database: sa.Connection,
+        name: str,
+        *,
+        mode: Mode,
+        key: Sequence[str],
+        ignore_extra: bool,
+        date_formats: Sequence[str] = (),
     ) -> None:
         super().__init__(database, name)
         self._dialect = database.dialect.name
@@ -47,11 +55,12 @@ class Target(Described):
             if mode == "upsert" and not self._key_is_unique:
                 raise Reject(f"Table {name!r} has no unique index on the key ({', '.join(self.key)}). Add one.")
         self._copies = mode == "insert" and copying.takes_copy(database, self.table)
-        self._convert = {name: converter(column, self._dialect) for name, column in self.types.items()}
+        self._convert = {name: converter(column, self._dialect, date_formats) for name, column in self.types.items()}
 
     def partition(self, texts: Mapping[str, str]) -> dict[str, Any]:
         try:
-            return {(column := self.column(name)): self._value(column, text) for name, text in texts.items()}
+            columns = {self.column(name): text for name, text in texts.items()}
+            return {name: self._value(name, as_number(self.types[name], text)) for name, text in columns.items()}
         except ValueError as error:
             raise Reject(f"The partition is not valid. {error}") from None
 
@@ -66,8 +75,15 @@ class Target(Described):
                 tests.append(mysql_writing.is_exactly(self.plain[name], text))
         return self._database.execute(self.table.delete().where(*tests)).rowcount
 
-    def rows(self, records: Sequence[Record], partition: Mapping[str, Any]) -> tuple[list[Row], dict[int, str]]:
+    def rows(
+        self, records: Sequence[Record], partition: Mapping[str, Any], json_fields: Collection[str] = ()
+    ) -> tuple[list[Row], dict[int, str]]:
         """The records as the driver takes them, and by its index, why each other one cannot be."""
+        for field in filter(self._takes_json, json_fields):
+            records = [
+                record | {field: encode_json(text).decode()} if type(text := record.get(field)) is str else record
+                for record in records
+            ]
         rows, faults = [], {}
         for fields, group in groupby(enumerate(records), lambda pair: tuple(pair[1])):
             alike = list(group)
@@ -106,11 +122,13 @@ class Target(Described):
 
     def copy_whole(self, source: Reader) -> int | None:
         """Hand a large, plain CSV file straight to PostgreSQL. Gives the row count, or None if it took nothing."""
-        format = source.format
-        if not self._copies or not isinstance(format, CSV) or format.schema:
+        if not self._copies or JSON in source.types.values():
+            return None
+        format = source.format.for_input(source.flowfile, source.carried)
+        if not isinstance(format, CSV) or format.schema or not format.spells_plainly:
             return None
         with source.flowfile.open() as stream:
-            layout = format.layout(stream)
+            layout = format.layout_of(stream, source)
             columns = [column for name in layout.names if (column := self.find(name))]
             types = [self.types[name] for name in columns]
             if not 0 < len(set(columns)) == len(layout.names) or not copying.can_copy(layout, types):
@@ -120,6 +138,10 @@ class Target(Described):
                     return copying.copy_file(self._database, self.table, columns, types, stream, layout)
             except (copying.NotPlain, BadData, StatementError):
                 return None
+
+    def _takes_json(self, field: str) -> bool:
+        column = self.types.get(self.find(field) or "")
+        return column is not None and column.kind.startswith("json") and not column.is_array
 
     @contextmanager
     def _savepoint(self) -> Iterator[None]:

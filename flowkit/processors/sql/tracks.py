@@ -23,6 +23,13 @@ class _Single(sa.TypeDecorator[float]):
         return None if value is None else shortest_single(value)
 
 
+def in_full(table: Described, name: str) -> sa.ColumnElement[Any]:
+    """A column to select. MySQL would show only six digits of a FLOAT."""
+    if table.inspector.dialect.name in mysql.DIALECTS and table.types[name].kind == "single":
+        return sa.type_coerce(table.plain[name].op("+")(sa.literal_column("0e0")), _Single()).label(None)
+    return table.plain[name]
+
+
 class Track:
     """Rows that can be put in order: those with a cursor value, or those whose cursor is NULL."""
 
@@ -41,10 +48,11 @@ class Track:
         self._dialect = table.inspector.dialect.name
         self._is_mysql = self._dialect in mysql.DIALECTS
         self.names = list(map(str, columns))
+        self.types = [table.record_types[name] for name in columns]
         self.order = [table.plain[name] for name in order]
         self.position = [self._place(column).label(None) for column in self.order]
         self._loose_key = [table.plain[name] for name in loose_key]
-        self._everything = sa.select(*(self._output(table.plain[name]) for name in columns), *self.position)
+        self._everything = sa.select(*(in_full(table, name) for name in columns), *self.position)
         self._rows = self._everything.where(*conditions)
 
     def between(self, after: Position | None, through: Position | None) -> sa.Select[Any]:
@@ -105,11 +113,6 @@ class Track:
         """MySQL shows only six digits of a FLOAT, and sorts an ENUM or a SET by its number."""
         if self._is_mysql and (kind := self._kind(column)) in ("single", "enum", "set"):
             return column.op("+")(sa.literal_column("0e0" if kind == "single" else "0"))
-        return column
-
-    def _output(self, column: sa.Column[Any]) -> sa.ColumnElement[Any]:
-        if self._is_mysql and self._kind(column) == "single":
-            return sa.type_coerce(self._place(column), _Single()).label(None)
         return column
 
     def _kind(self, column: sa.Column[Any]) -> str:

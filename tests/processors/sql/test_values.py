@@ -1,6 +1,7 @@
 """A value arrives in a column as it was, or is a bad row."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -235,7 +236,7 @@ def test_the_servers_styles_change_no_value(pg):
     (result,) = run(ExecuteSQL(query, connection=pg.url + styles + "%20-cTimeZone%3DUTC"), connections="real")[
         "success"
     ]
-    assert result.records() == [{"t": "2024-02-01T10:00:00Z", "f": 0.1 + 0.2, "i": "-1 days -02:00:00"}]
+    assert result.records() == [{"t": datetime(2024, 2, 1, 10, tzinfo=UTC), "f": 0.1 + 0.2, "i": "-1 days -02:00:00"}]
 
 
 def test_rows_are_inserted_where_copy_is_refused_or_would_pass_over_a_rule(pg):

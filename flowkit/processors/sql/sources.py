@@ -1,0 +1,102 @@
+"""A FlowFile's records, as PutDatabaseRecord reads them."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import BinaryIO
+
+from flowkit.records import CSV, Chunk, Reader
+from flowkit.records.carried import CHECKSUM, Carried
+from flowkit.records.columns import Spelled
+from flowkit.records.schema import schema_of
+from flowkit.records.types import ANY, JSON, STRING
+
+_NO_VALUES = r"\N"
+_ROW_COUNTS = ("executesql.row.count", "querydbtable.row.count")
+
+
+def typed_source(source: Reader) -> Reader:
+    """With the types that the FlowFile carries. An empty cell is NULL, also with `all_text`."""
+    flowfile, format = source.flowfile, source.format
+    if isinstance(format, CSV):
+        format = replace(format, all_text=False) if format.all_text else format
+        is_described = CHECKSUM in flowfile.attributes or not format.spells_plainly
+        may_have_marks = not is_described and (_is_result(source) or not format.schema)
+        source = (_Undescribed if may_have_marks else Reader)(flowfile, format)
+    source.by_record = True
+    return source
+
+
+def spelled_source(source: Reader) -> Reader:
+    """For loading, where the column says what a spelling means, as it does for COPY.
+
+    Only bytes and JSON keep their carried types, since their spelling could pass for text.
+    """
+    source = typed_source(source)
+    if not (source.format.schema or source.format.keeps_types):
+        types = {name: type for name, type in source.carried.types.items() if type in ("bytes", JSON)}
+        source.carried, source.types = source.carried._replace(types=types), types
+    return source
+
+
+def keep_spelling(chunk: Chunk) -> Chunk:
+    """Make text of the cells that have no stated type. It changes the chunk."""
+    if chunk.is_columnar:
+        for name, column in chunk.columns.items():
+            if isinstance(column, Spelled) and column.type == ANY:
+                chunk.columns[name] = Spelled(column.data, STRING)
+    return chunk
+
+
+def json_fields(source: Reader) -> list[str]:
+    """Those that hold JSON's values, so that text in them is a JSON string, and no document to parse."""
+    return [name for name, type in source.types.items() if type == JSON]
+
+
+def _is_result(source: Reader) -> bool:
+    return any(name in source.flowfile.attributes for name in _ROW_COUNTS)
+
+
+class _Undescribed(Reader):
+    r"""CSV that comes with no account of how it was written, as do the query results in stores of an earlier format.
+
+    Those have `\N` at the start of a row of NULLs, so that in them `""` is always empty text.
+    """
+
+    format: CSV
+
+    def __iter__(self) -> Iterator[Chunk]:
+        format, flowfile = self.format, self.flowfile
+        plain = Reader(flowfile, replace(format, schema=None) if format.schema else format)
+        doubtful: tuple[str | None, ...] = (_NO_VALUES,)
+        with flowfile.open() as stream:
+            if _is_result(self):
+                layout, doubtful = format.layout(stream), (_NO_VALUES, None)
+                plain.carried = Carried(format={"delimiter": layout.delimiter, "quote": format.quote})
+            lines = self._lines(stream)
+            for chunk in plain:
+                self.columns, self.empty_rows = plain.columns, plain.empty_rows
+                _mend(chunk, doubtful, lines, format.quote)
+                yield schema_of(format.schema).typed(chunk) if format.schema else chunk
+            self.columns, self.empty_rows = plain.columns, plain.empty_rows
+            lines.close()
+
+    def _lines(self, stream: BinaryIO) -> Generator[tuple[int, str], None, None]:
+        with self.format.text(stream, errors="replace") as text:
+            yield from enumerate(text, 1)
+
+
+def _mend(chunk: Chunk, doubtful: tuple[str | None, ...], lines: Iterator[tuple[int, str]], quote: str | None) -> None:
+    """Where only the first cell may have a value, its line tells whether it was quoted."""
+    if not (chunk.columns and chunk.lines):
+        return
+    name, *others = chunk.columns
+    cells = list(chunk.columns[name].spelled())
+    if not any(cell in cells for cell in doubtful):
+        return
+    for index, (first, *rest) in enumerate(
+        zip(cells, *(chunk.columns[each].spelled() for each in others), strict=True)
+    ):
+        if first in doubtful and rest.count(None) == len(rest):
+            line = next(text for number, text in lines if number == chunk.lines[index])
+            cells[index] = (first or "") if quote and line.startswith(quote) else None
+    chunk.columns[name], chunk.source_lines = Spelled(cells, ANY), None
