@@ -1,4 +1,4 @@
-"""A DuckDB database that can reach one private folder and nothing else."""
+"""A DuckDB database that can reach nothing but what it is handed, and a private folder to spill to."""
 
 from __future__ import annotations
 
@@ -7,16 +7,20 @@ import os
 import threading
 from collections.abc import Iterator
 from math import inf
+from string import ascii_lowercase, ascii_uppercase
 from tempfile import TemporaryDirectory
 from time import monotonic
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 _WATCH_INTERVAL = 0.05
 _MOST_PLANS = 32
+_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+INPUT = "flowkit_input"
+"""The name of the stream, or of the parameter, in which the records come."""
 
 
 class Interrupted(Exception):
@@ -44,11 +48,8 @@ def connect(folder: str | None = None, **settings: Any) -> DuckDBPyConnection:
             **settings,
         }
     )
-    if folder:
-        connection.execute("SET allowed_directories = [?]", [folder])
     connection.execute(
         "SET enable_progress_bar = false; SET TimeZone = 'UTC'; "
-        "SET allowed_configs = ['disabled_optimizers']; "
         "SET enable_external_access = false; SET lock_configuration = true"
     )
     return connection
@@ -58,19 +59,23 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def fold(name: str) -> str:
+    """As DuckDB compares names: it ignores the case of ASCII letters only."""
+    return name.translate(_LOWER)
+
+
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
 class Database:
-    """Serves one FlowFile after another, on one thread at a time. Its folder holds only that FlowFile's data."""
+    """Serves one FlowFile after another, on one thread at a time."""
 
     def __init__(self, scratch: TemporaryDirectory[str], *, memory: int, threads: int) -> None:
         self._scratch = scratch
-        self._folder = os.path.realpath(scratch.name)
-        self._connection = connect(self._folder, memory_limit=f"{memory}B", threads=threads)
-        self._paths: set[str] = set()
-        self._view = ""
+        self._connection = connect(os.path.realpath(scratch.name), memory_limit=f"{memory}B", threads=threads)
+        self.remembered: dict[object, Any] = {}
+        """What its user has worked out for one FlowFile, and may need for the next."""
         self._plans: dict[str, str] = {}
         self._stopping = threading.Event()
         self._deadline = inf
@@ -90,48 +95,34 @@ class Database:
             raise Interrupted from None
         finally:
             self._busy.clear()
-            while self._paths:
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(self._paths.pop())
-
-    def path(self, name: str) -> str:
-        """An unused path, whose file lasts until the end of the turn."""
-        path = os.path.join(self._folder, name)
-        if path in self._paths:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
-        self._paths.add(path)
-        return path
-
-    def define_table(self, select: str) -> None:
-        """Say what `flowfile` means."""
-        if select != self._view:
-            self._view = ""
-            self.execute(f"CREATE OR REPLACE VIEW flowfile AS {select}")
-            self._view = select
 
     @contextlib.contextmanager
-    def filters_in_place(self) -> Iterator[None]:
-        """Meanwhile a query's filters stay above the table's own, which therefore sees every row."""
-        self._connection.execute("SET disabled_optimizers = 'filter_pushdown,filter_pullup,join_order'")
+    def reading(self, stream: object) -> Iterator[None]:
+        """Meanwhile INPUT is a table of this Arrow stream."""
+        self._connection.register(INPUT, stream)
         try:
             yield
         finally:
-            self._connection.execute("SET disabled_optimizers = ''")
+            self._connection.unregister(INPUT)
+
+    def relation(self, sql: str, parameters: object) -> DuckDBPyRelation:
+        """As `execute`, for a result that may be fetched as Arrow."""
+        self.end_if_due()
+        return self._connection.sql(sql, params=parameters)
 
     def execute(self, sql: str, parameters: object = None) -> DuckDBPyConnection:
         self.end_if_due()
         return self._connection.execute(sql, parameters)
 
     def execute_prepared(self, sql: str, text: str) -> DuckDBPyConnection:
-        """Run SQL in which `$1` is the text, planning it only the first time. `execute` would plan it each time."""
+        """Run SQL whose one parameter, INPUT, is the text. Unlike `execute`, it plans only the first time."""
         if sql not in self._plans:
             if len(self._plans) == _MOST_PLANS:
                 self._plans.clear()
             name = f"plan_{len(self._plans)}"
             self.execute(f"PREPARE {name} AS {sql}")
             self._plans[sql] = name
-        return self.execute(f"EXECUTE {self._plans[sql]}({literal(text)})")
+        return self.execute(f"EXECUTE {self._plans[sql]}({INPUT} := {literal(text)})")
 
     def end_if_due(self) -> None:
         if self._is_due:

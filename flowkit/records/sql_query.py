@@ -1,90 +1,103 @@
-"""One statement over one table: bound so that no number is compared as text, and no text as a number."""
+"""One statement over one table: the SQL that is run for it, and the records that it cannot use."""
 
 from __future__ import annotations
 
 import contextlib
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from decimal import Decimal
-from typing import Any
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from itertools import chain, combinations, islice
+from typing import Any, NamedTuple
 
-from flowkit.model.errors import Reject
-from flowkit.records import cells
-from flowkit.records.base import Reader
-from flowkit.records.csv_format import CSV
-from flowkit.records.sql_database import Database, duckdb, literal, quoted
-from flowkit.records.sql_statement import EVERY_COLUMN, Operand, Statement
-from flowkit.records.sql_table import Column, Table
-from flowkit.records.values import spell
+from flowkit.records import sql_results
+from flowkit.records.chunk import Chunk
+from flowkit.records.sql_database import INPUT, Database, duckdb, fold, literal, quoted
+from flowkit.records.sql_fields import NULL, TEXT, Field
+from flowkit.records.sql_results import Output
+from flowkit.records.sql_statement import Statement
+from flowkit.records.sql_table import PLACE, Table
+from flowkit.records.sql_tracing import ROW, TRACED, Trace, trace
+from flowkit.records.sql_uses import Uses
+from flowkit.records.types import ANY, JSON, Type, family
 
-_NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
-_is_number = re.compile(_NUMBER).fullmatch
-_is_integer = re.compile(r"[-+]?[0-9]{1,38}").fullmatch
-_SAMPLE_ROWS = 10_000
+_CELLS = "flowkit_cells"
+_MOST_ATTEMPTS = _MOST_PLANS = 64
+_SPELLED_ALIKE = (TEXT, "JSON", "BIGINT", "HUGEINT", "BOOLEAN", "DATE", NULL)
+
+
+class Plan(NamedTuple):
+    fields: Sequence[Field]
+    sent: Sequence[int]
+    """The numbers of the fields whose cells the database needs."""
+    sql: str
+    """It follows the definition of the cells in a WITH. With `has_origins`, PLACE comes after its outputs."""
+    outputs: Sequence[Output]
+    has_origins: bool
 
 
 class Query:
-    """Making one defines `flowfile` for it. It raises Reject for what is wrong with this data."""
+    """Making one raises Reject for what is wrong with this data."""
 
     def __init__(
-        self,
-        name: str,
-        statement: Statement,
-        parameters: Mapping[str, str],
-        database: Database,
-        table: Table,
-        source: Reader,
+        self, name: str, statement: Statement, parameters: Mapping[str, str], database: Database, table: Table
     ) -> None:
-        self.database = database
-        self._name = name
         self._statement = statement
+        self._database = database
         self._table = table
-        self._source = source
-        self._columns = {column.name.lower(): column for column in table.columns}
-        self._named = [self._columns[name] for name in map(str.lower, statement.columns) if name in self._columns]
-        self._values: dict[str, object] = dict(parameters)
-        self._values |= {name: self._bound(name, text) for name, text in parameters.items()}
-        # With no records at all, no field is known to be missing.
-        self._untyped = [] if table.columns else list({name.lower(): name for name in statement.columns}.values())
-        with self.explained():
-            self._check()
+        self._uses = uses = Uses(name, statement, parameters, table)
+        key = statement, repr(uses.fields), *map(type, uses.values.values())
+        if key not in (plans := database.remembered):
+            if len(plans) >= _MOST_PLANS:
+                plans.clear()
+            with self._explained():
+                plans[key] = _Planner(statement, uses.values, database).plan(list(uses.fields.values()))
+        self._plan: Plan = plans[key]
 
-    def result(self) -> Any:
-        """Run the statement. Over a few records, planning it would take several times as long as that."""
-        if (inline := self._table.inline) and self._statement.can_be_prepared:
-            table = self._table._replace(source=inline.source).select(self._untyped)
-            sql = f"WITH flowfile AS ({table}) SELECT * FROM (\n{self._statement.sql}\n)"
-            # Whatever goes wrong is met again, and mended or explained, on the slower way.
-            with contextlib.suppress(duckdb().Error):
-                return self.database.execute_prepared(sql, inline.records)
-        return self.execute("SELECT * FROM")
+    @property
+    def types(self) -> dict[str, Type | None]:
+        """The result's columns."""
+        return {output.name: output.type for output in self._plan.outputs}
 
-    def execute(self, before: str, after: str = "") -> Any:
-        """Run SQL that has the statement as a subquery."""
-        sql = f"{before} (\n{self._statement.sql}\n) {after}"
-        try:
-            self.database.define_table(self._table.select(self._untyped))
-            return self.database.execute(sql, self._values)
-        except duckdb().BinderException:
-            # A column of empty cells is text only for want of any sign, so it can be whatever the query needs.
-            if not (blank := [each.name for each in self._named if each.is_blank and each.name not in self._untyped]):
-                raise
-            self._untyped += blank
-            return self.execute(before, after)
+    @property
+    def odd_fields(self) -> list[Field]:
+        """Those that it uses as numbers, though some cells are none. It does not see the rows of those cells."""
+        return [field for field in self._plan.fields if field.has_odd_cells and field.is_number]
 
-    def origin_of(self, result_column: str) -> Column | None:
-        """The input's column that one of the result's passes on."""
-        return self._columns.get(self._statement.source_of(result_column) or "")
+    def chunks(self) -> Generator[Chunk, None, None]:
+        plan, position = self._plan, 1
+        with self._explained(), self._result() as result:
+            for columns, place in sql_results.fetch(result, plan.outputs, is_small=self._table.is_small):
+                self._database.end_if_due()
+                count = len(next(iter(columns.values())))
+                chunk = Chunk.of_columns(columns, range(position, position + count))
+                chunk.origins = self._table.origins(*place) if plan.has_origins else None
+                position += count
+                yield chunk
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
+    def _result(self) -> Iterator[Any]:
+        plan, database, values = self._plan, self._database, self._uses.values
+        if not self._table.is_small:
+            with database.reading(self._table.as_stream(plan.sent)):
+                yield database.relation(f"WITH {_CELLS} AS NOT MATERIALIZED (FROM {INPUT}), {plan.sql}", values)
+            return
+        sql, text = _inline(plan.sent, f"${INPUT}") + plan.sql, self._table.as_json(plan.sent)
+        if not sql_results.can_fetch_rows(plan.outputs):
+            yield database.relation(sql, values | {INPUT: text})
+        elif self._statement.can_be_prepared:
+            # Over a few records, planning takes several times as long as running.
+            yield database.execute_prepared(sql, text)
+        else:
+            yield database.execute(sql, values | {INPUT: text})
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
         """Turn the database's complaints about the data into Reject."""
-        errors = duckdb()
+        errors, uses = duckdb(), self._uses
         try:
             yield
         except errors.OutOfMemoryException as error:
-            raise self._refusal(f"ran out of memory or disk. Raise memory=. {_gist(error)}") from None
+            raise uses.refusal(f"ran out of memory or disk. Raise memory=. {_gist(error)}") from None
+        except UnicodeError as error:
+            raise uses.refusal(f"met text that SQL cannot hold: {error}.") from None
         except (
             errors.ProgrammingError,
             errors.DataError,
@@ -93,110 +106,132 @@ class Query:
         ) as error:
             message = f"failed: {_gist(error)}"
             if "VARCHAR" in message or "convert string" in message:
-                texts = list(filter(_is_text, self._named))
-                suspects = list(filter(self._is_mostly_numbers, texts)) or texts
-                message += "".join(f" {self._why_text(column)}" for column in suspects[:2])
+                texts = [it for key, it in uses.fields.items() if key in self._statement.names and it.is_text]
+                texts.sort(key=lambda field: not field.number_type)
+                message += "".join(f" {uses.why_text(field)}" for field in texts[:2])
             elif "not found" in message:
-                message += f" The columns are: {', '.join(each.name for each in self._table.columns[:50])}."
-            raise self._refusal(message) from None
+                message += f" The columns are: {', '.join(each.name for each in self._table.fields[:50])}."
+            raise uses.refusal(message) from None
 
-    def _bound(self, name: str, text: str) -> object:
-        """An attribute is text, unless it is compared with a number, or is one and is compared by order."""
-        uses = [each for each in self._statement.comparisons if each.one == Operand("parameter", name)]
-        numeric = any(self._is_numeric(each.other) for each in uses)
-        if not _is_number(text.strip()):
-            if numeric:
-                raise self._refusal(
-                    f"compares ${name} with a number, but it is {text[:100]!r}. "
-                    "To compare them as text, write ::VARCHAR after the other side."
-                )
-            return text
-        if numeric or any(each.by_order for each in uses):
-            return int(text) if _is_integer(text.strip()) else Decimal(text)
-        return text
 
-    def _is_numeric(self, operand: Operand) -> bool:
-        column = self._column(operand)
-        is_bound_as_number = operand.kind == "parameter" and not isinstance(self._values[operand.text], str)
-        return operand.kind == "number" or is_bound_as_number or bool(column and column.is_number)
+class _Planner:
+    """What it finds holds for every table with the same fields."""
 
-    def _column(self, operand: Operand) -> Column | None:
-        return self._columns.get(operand.text) if operand.kind == "column" else None
+    def __init__(self, statement: Statement, values: Mapping[str, object], database: Database) -> None:
+        self._statement = statement
+        self._values = values
+        self._database = database
 
-    def _check(self) -> None:
-        """DuckDB would cast text to the other side's type, rounding it, and would sort '10' before '9'."""
+    def plan(self, fields: list[Field]) -> Plan:
         statement = self._statement
-        ranked = set(self._columns) if EVERY_COLUMN in statement.ranked else statement.ranked
-        compared = set()
-        for one, other, by_order in statement.comparisons:
-            if not (column := self._column(one)):
+        # With no records at all, no field is known to be missing.
+        fields = fields or [Field(name, None, NULL) for name in {fold(it): it for it in statement.columns}.values()]
+        fields, described = self._bound(fields)
+        traced = trace(statement, [field.name for field in fields])
+        if traced and traced.width in (None, len(described)):
+            plan = self._plan(fields, described, traced)
+            with contextlib.suppress(duckdb().BinderException):
+                if len(self._describe(plan.sent, plan.sql)) == len(described) + len(PLACE) * plan.has_origins:
+                    return plan
+        return self._plan(fields, described, None)
+
+    def _bound(self, fields: list[Field]) -> tuple[list[Field], list[tuple[str, Any]]]:
+        """The fields and the result's columns, with the fewest fields switched between text and numbers that bind."""
+        others = {
+            number: field.as_text() if field.is_number or field.sql_type == NULL else field.as_number()
+            for number, field in enumerate(fields)
+            if fold(field.name) in self._statement.names
+            and (field.sql_type == NULL or (field.number_type and family(field.type or ANY) != "decimal"))
+        }
+        choices = chain.from_iterable(combinations(others, count) for count in range(len(others) + 1))
+        errors = []
+        for changed in islice(choices, _MOST_ATTEMPTS):
+            tried = [others[number] if number in changed else field for number, field in enumerate(fields)]
+            try:
+                sql = f"{self._table('flowfile', tried)} SELECT * FROM (\n{self._statement.sql}\n)"
+                return tried, self._describe(self._sent(tried), sql)
+            except duckdb().BinderException as error:
+                errors.append(error)
+        raise errors[0]
+
+    def _plan(self, fields: list[Field], described: list[tuple[str, Any]], traced: Trace | None) -> Plan:
+        numbers = {fold(field.name): number for number, field in enumerate(fields)}
+        has_origins = bool(traced and not traced.is_grouped)
+        outputs, items, carried = [], [], set()
+        for place, (name, kind) in enumerate(described, 1):
+            number = numbers.get(traced.passed.get(fold(name), "")) if traced else None
+            if number is None:
+                outputs.append(sql_results.computed(name, kind, self._loose_type(name, kind, fields)))
+                items.append(f"#{place}")
                 continue
-            if column.is_blank and self._is_numeric(other):
-                self._untyped.append(column.name)
-            elif _is_text(column) and self._is_numeric(other):
-                raise self._refusal(f"compares {column.name} with a number. {self._why_text(column)}")
-            elif column.type in ("BIGINT", "HUGEINT") and other.kind == "text" and not _is_integer(other.text):
-                raise self._refusal(
-                    f"compares {column.name}, whose cells are all whole numbers, with the text {other.text!r}. "
-                    f"Leave out the quotes, or write {quoted(column.name)}::VARCHAR."
-                )
-            elif by_order:
-                compared.add(one.text)
-        for name, column in self._columns.items():
-            if name not in ranked | compared or not _is_text(column) or not self._is_mostly_numbers(column):
+            outputs.append(Output(name, fields[number].type, "passed", fields[number].native))
+            if fields[number].type is None or (not has_origins and self._is_spelled_alike(fields[number])):
+                items.append(f"#{place}::VARCHAR")
                 continue
-            if name in compared or not self._is_fixed_width(column):
-                raise self._refusal(f"would order {column.name} as text, with 10 before 9. {self._why_text(column)}")
+            carried.add(number)
+            # The total row of a ROLLUP has a first row too, but not its key.
+            items.append(f"{ROW}.cell_{number}" if has_origins else f"if(#{place} IS NULL, NULL, {ROW}.cell_{number})")
+        tables, sql = self._table("flowfile", fields), self._statement.sql
+        if traced and (has_origins or carried):
+            row = [*(PLACE if has_origins else PLACE[:1]), *(f"cell_{number}" for number in sorted(carried))]
+            tables += ", " + self._table(TRACED, fields, f"struct_pack({', '.join(row)}) AS {ROW}")
+            items += [f"{ROW}.{name}" for name in PLACE if has_origins]
+            sql = traced.sql
+        sql = f"{tables} SELECT {', '.join(items)} FROM (\n{sql}\n)"
+        return Plan(fields, self._sent(fields), sql, outputs, has_origins)
 
-    def _is_mostly_numbers(self, column: Column) -> bool:
-        return self._ask(
-            f"SELECT avg(regexp_full_match(trim(cell), {literal(_NUMBER)})::INT) >= 0.5 FROM "
-            f"(FROM (SELECT {quoted(column.name)}::VARCHAR AS cell FROM flowfile) "
-            f"WHERE cell <> '' LIMIT {_SAMPLE_ROWS})"
-        )
+    def _sent(self, fields: list[Field]) -> list[int]:
+        statement = self._statement
+        is_all = statement.has_stars or not statement.uses_only_names
+        return [
+            number
+            for number, field in enumerate(fields)
+            if field.type is not None and (is_all or fold(field.name) in statement.names)
+        ]
 
-    def _is_fixed_width(self, column: Column) -> bool:
-        """Whether its order as text is also its order as numbers, as with postal codes."""
-        return self._ask(
-            "SELECT min(strlen(cell)) = max(strlen(cell)) AND bool_and(regexp_full_match(cell, '[0-9]*')) FROM "
-            f"(SELECT nullif({quoted(column.name)}::VARCHAR, '') FROM flowfile) AS cells(cell)"
-        )
+    def _table(self, name: str, fields: list[Field], *more: str) -> str:
+        sent, values, conditions = set(self._sent(fields)), [], ["true"]
+        for number, field in enumerate(fields):
+            cell = f"cell_{number}" if number in sent else "NULL"
+            values.append(f"{field.key(cell) if self._is_key(field) else field.value(cell)} AS {quoted(field.name)}")
+            if field.has_odd_cells and field.is_number:
+                conditions.append(f"coalesce(regexp_full_match({cell}, {literal(field.number_pattern)}), true)")
+        listed = ", ".join([*(values or ["NULL AS empty"]), *more])
+        return f"{name} AS NOT MATERIALIZED (SELECT {listed} FROM {_CELLS} WHERE {' AND '.join(conditions)})"
 
-    def _ask(self, sql: str) -> bool:
-        self.database.define_table(self._table.select())
-        return bool(self.database.execute(sql).fetchall()[0][0])
+    def _is_key(self, field: Field) -> bool:
+        """Whether it is text with variously spelled numbers among it, of which only their being equal matters."""
+        is_mixed = field.is_text and field.has_odd_cells and not field.has_one_scale
+        return is_mixed and fold(field.name) not in self._statement.inspected
 
-    def _why_text(self, column: Column) -> str:
-        name = quoted(column.name)
-        culprit = self._first_text_cell(column.name)
-        cause = f"because record {culprit[0]} has {culprit[1][:100]!r}" if culprit else "as it was read"
-        return (
-            f"The column {column.name} is text, {cause}. For its number write TRY_CAST({name} AS DECIMAL(18, 4)), "
-            f"which is NULL where there is none; for its text write {name}::VARCHAR."
-        )
+    def _is_spelled_alike(self, field: Field) -> bool:
+        """Whether DuckDB spells its values as their cells do."""
+        if field.sql_type == field.number_type:
+            return field.has_one_scale and field.sql_type != "DOUBLE"
+        return field.sql_type in _SPELLED_ALIKE and not self._is_key(field)
 
-    def _first_text_cell(self, name: str) -> tuple[int, str] | None:
-        format, kinds = self._source.format, list(cells.KINDS)
-        is_csv = isinstance(format, CSV)
-        for chunk in Reader(
-            self._source.flowfile, replace(format, all_text=True) if isinstance(format, CSV) else format
-        ):
-            self.database.end_if_due()
-            values = [record.get(name) for record in chunk.records]
-            if is_csv and (left := cells.kinds_left(kinds, list(map(spell, values)) or [""])):
-                kinds = left
-                continue
-            for position, value in zip(chunk.positions, values, strict=True):
-                if not (kinds := cells.kinds_left(kinds, [spell(value)])) if is_csv else isinstance(value, str):
-                    return position, spell(value)
-        return None
+    def _loose_type(self, name: str, kind: Any, fields: list[Field]) -> Type | None:
+        """The type of a result whose type in SQL comes from what this file happens to hold, and so is not its own."""
+        statement = self._statement
+        if str(kind) == TEXT:
+            return ANY if any(fold(it.name) == statement.source_of(name) and it.type == ANY for it in fields) else None
+        inputs = statement.inputs_of(name)
+        types = [it.type for it in fields if fold(it.name) in inputs and (it.number_type or "").startswith("DECIMAL")]
+        if not (types and kind.id == "decimal"):
+            return None
+        return ANY if ANY in types or JSON in types else "decimal"
 
-    def _refusal(self, clause: str) -> Reject:
-        return Reject(f"The query {self._name!r} {clause}")
+    def _describe(self, sent: Sequence[int], sql: str) -> list[tuple[str, Any]]:
+        result = self._database.execute(f"{_inline(sent, literal('[]'))}{sql} LIMIT 0", self._values)
+        return [(name, kind) for name, kind, *_ in result.description]
 
 
-def _is_text(column: Column) -> bool:
-    return column.type in ("VARCHAR", "JSON") and not column.is_blank
+def _inline(sent: Sequence[int], records: str) -> str:
+    """The start of a WITH, in which the cells come from a text of JSON."""
+    names = [*PLACE, *(f"cell_{number}" for number in sent)]
+    cells = ", ".join(f"row[{at}]{'::UINTEGER' * (name in PLACE)} AS {name}" for at, name in enumerate(names, 1))
+    rows = f"""SELECT unnest(from_json({records}::VARCHAR, '[["VARCHAR"]]')) AS row"""
+    return f"WITH {_CELLS} AS NOT MATERIALIZED (SELECT {cells} FROM ({rows})), "
 
 
 def _gist(error: Exception) -> str:

@@ -1,126 +1,130 @@
-"""A query's result: as records for any writer, or written by DuckDB itself where that gives the same records."""
+"""A query's result as columns, with the types that they have in records."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
-from itertools import repeat
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from flowkit.records import cells
-from flowkit.records.base import BLOCK, Format
-from flowkit.records.chunk import Record
-from flowkit.records.csv_format import CSV, TSV
-from flowkit.records.json_formats import JSONLines
-from flowkit.records.sql_database import literal, quoted
-from flowkit.records.sql_query import Query
-from flowkit.records.sql_table import NULL_TYPE, Column
-from flowkit.records.values import decode_json
+from flowkit.records.columns import Column, Native, Spelled, Tokens, Values, arrow
+from flowkit.records.types import ANY, JSON, NAIVE, STRING, ZONED, Type
+from flowkit.records.values import decode_json, spell
 
-_COPY_OPTIONS: dict[Format, str] = {
-    JSONLines(): "FORMAT json",
-    CSV(): "FORMAT csv, HEADER true",
-    TSV(): "FORMAT csv, HEADER true, DELIMITER '\t'",
+_INTEGERS = {"tinyint": "int8", "smallint": "int16", "integer": "int32", "bigint": "int64"}
+_NANOSECONDS = {"timestamp_ns": "timestamp[ns]", "timestamptz_ns": "timestamp[ns,UTC]"}
+_SAME_IN_ARROW: dict[str, Type] = {
+    **_INTEGERS,
+    **{f"u{name}": f"u{type}" for name, type in _INTEGERS.items()},
+    **_NANOSECONDS,
+    "hugeint": "int64",
+    "boolean": "bool",
+    "double": "float64",
+    "varchar": STRING,
+    "blob": "bytes",
+    "date": "date",
+    "time": "time[us]",
+    "timestamp": NAIVE,
+    "timestamp with time zone": ZONED,
 }
-_SPELLED_ALIKE = {"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "DATE", NULL_TYPE}
-_is_plain_name = re.compile(r"\w[^,;\t|\"\r\n]*").fullmatch
+_OTHERS: dict[str, Type] = {"float": "float64", "interval": "duration[us]", "uuid": "uuid", "enum": STRING}
+_CHUNK_BYTES = 256 * 1024
 _MOST_ROWS = 2048
+_BATCH_ROWS = 16_384
+Fetched = tuple[dict[str, Column], list["array[int]"]]
 
 
-class Copy(NamedTuple):
-    path: str
-    records: int
-    is_guarded: bool = False
+class Output(NamedTuple):
+    name: str
+    type: Type | None
+    kind: Any
+    """DuckDB's type; or "passed", for the cells of a field as they came."""
+    native: Any = None
+
+    @property
+    def is_passed(self) -> bool:
+        return isinstance(self.kind, str)
 
 
-def can_copy(format: Format) -> bool:
-    return format in list(_COPY_OPTIONS)
+def computed(name: str, kind: Any, type: Type | None) -> Output:
+    return Output(name, type or _type_of(kind), kind)
 
 
-def copy(query: Query, format: Format, path: str) -> Copy | None:
-    """Have DuckDB write the file, unless it would spell a column otherwise than the format's writer."""
-    described = query.execute("SELECT * FROM", "LIMIT 0").description
-    names = [name for name, *_ in described]
-    is_csv = isinstance(format, CSV)
-    values = [_written(quoted(name), str(kind), query.origin_of(name), is_csv) for name, kind, *_ in described]
-    if None in values or (is_csv and (len(names) < 2 or not all(map(_is_plain_name, names)))):
-        return None
-    listed = ", ".join(f"{value} AS {quoted(name)}" for name, value in zip(names, values, strict=True))
-    options = f"{_COPY_OPTIONS[format]}, USE_TMP_FILE false"
-    [(count,)] = query.execute(f"COPY (SELECT {listed} FROM", f") TO {literal(path)} ({options})").fetchall()
-    if isinstance(format, CSV):
-        return _checked(Copy(path, count), format.delimiter or ",", len(names))
-    return None if _has_non_finite(path) else Copy(path, count)
+def _type_of(kind: Any) -> Type | None:
+    if str(kind) == "JSON":
+        return JSON
+    if kind.id == "decimal":
+        return "decimal({precision},{scale})".format_map(dict(kind.children))
+    if kind.id == "list":
+        item = _type_of(kind.child)
+        return JSON if item in (None, JSON) else [item or JSON]
+    if kind.id == "struct":
+        fields = {name: _type_of(child) or JSON for name, child in kind.children}
+        return JSON if JSON in fields.values() or "" in fields else fields
+    return _SAME_IN_ARROW.get(kind.id) or _OTHERS.get(kind.id)
 
 
-def _has_non_finite(path: str) -> bool:
-    """Whether the JSON may have a bare NaN or Infinity, which DuckDB writes and JSON does not allow."""
-    with open(path, "rb") as file:
-        while block := file.read(4 * BLOCK) + file.readline():
-            if b'":NaN' in block or b"Infinity" in block:
-                return True
-    return False
+def can_fetch_rows(outputs: Sequence[Output]) -> bool:
+    """Python's datetime has no nanoseconds."""
+    return all(output.is_passed or output.kind.id not in _NANOSECONDS for output in outputs)
 
 
-def _checked(copy: Copy, delimiter: str, width: int) -> Copy | None:
-    """None if the CSV has a record with no values, which reads as a filler, or a formula that had a `'` already."""
-    filler = f"\n{delimiter * (width - 1)}\n".encode()
-    guards = re.compile(rb"""'(?<![^%s"\n]')('*+)\s*+(?:[-=+@]|$)""" % delimiter.encode()).findall
-    with open(copy.path, "rb") as file:
-        while block := file.read(4 * BLOCK) + file.readline():
-            further_quotes = guards(block)
-            if filler in b"\n" + block or any(further_quotes):
-                return None
-            if further_quotes:
-                copy = copy._replace(is_guarded=True)
-    return copy
+def fetch(result: Any, outputs: Sequence[Output], *, is_small: bool) -> Iterator[Fetched]:
+    """Some rows at a time: the outputs, and the columns of numbers that follow them."""
+    is_simple = all(it.is_passed or it.kind.id in (*_SAME_IN_ARROW, "decimal", "null") for it in outputs)
+    by_arrow = is_simple and not (is_small and can_fetch_rows(outputs))
+    return _batches(result, outputs) if by_arrow else _rows(result, outputs)
 
 
-def _written(name: str, kind: str, origin: Column | None, is_csv: bool) -> str | None:
-    if origin and origin.originals:
-        return None
-    if kind == "VARCHAR" and is_csv:
-        is_formula = f"regexp_matches({name}, {literal('^' + cells.FORMULA)})"
-        return f"CASE WHEN {is_formula} THEN '''' || {name} ELSE nullif({name}, '') END"
-    if kind == "DOUBLE":
-        if not (origin and origin.whole_as_integer):
-            return name
-        spelled = "VARCHAR" if is_csv else "JSON"
-        is_whole = f"{name} = trunc({name}) AND abs({name}) <= {2**53}"
-        return f"CASE WHEN {is_whole} THEN {name}::BIGINT::{spelled} ELSE {name}::{spelled} END"
-    return name if kind == "VARCHAR" or kind in _SPELLED_ALIKE or re.fullmatch(r"DECIMAL\(.*\)", kind) else None
+def _batches(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
+    for batch in result.to_arrow_reader(_BATCH_ROWS):
+        if len(batch):
+            arrays = batch.columns
+            columns = {output.name: _of_array(output, data) for output, data in zip(outputs, arrays, strict=False)}
+            yield columns, list(map(arrow.numbers_in, arrays[len(outputs) :]))
 
 
-def fetch(query: Query) -> tuple[list[str], Iterator[list[Record]]]:
-    """The result's columns, and its records some at a time."""
-    result = query.result()
-    names = [name for name, *_ in result.description]
-    restorers = [_restorer(str(kind), query.origin_of(name)) for name, kind, *_ in result.description]
-
-    def chunks() -> Iterator[list[Record]]:
-        wanted = 16
-        while rows := result.fetchmany(wanted):
-            query.database.end_if_due()
-            wanted = min(_MOST_ROWS, 4 * BLOCK // len(repr(rows[-1])) + 1)
-            if any(restorers):
-                columns = zip(restorers, zip(*rows, strict=True), strict=True)
-                rows = zip(*(map(restore, column) if restore else column for restore, column in columns), strict=True)
-            yield list(map(dict, map(zip, repeat(names), rows)))
-
-    return names, chunks()
+def _of_array(output: Output, data: Any) -> Column:
+    type, pa = output.type, arrow.pa
+    if type is None:
+        return Values([None] * len(data))
+    if data.type == pa.string():
+        return Tokens(data, JSON) if type == JSON else Spelled(data, type)
+    if type in (ANY, "decimal"):
+        return Spelled(Native(data, type).texts(), type)
+    try:
+        return Native(data.cast(output.native or arrow.arrow_type(type)), type)
+    except pa.ArrowInvalid:
+        return Spelled(data.cast(pa.string()), "int")  # A HUGEINT, as the sum of integers is.
 
 
-def _restorer(kind: str, origin: Column | None) -> Callable[[Any], Any] | None:
-    if kind == "JSON":
-        return _decoded
-    if kind == "JSON[]":
-        return lambda texts: texts and list(map(_decoded, texts))
-    if origin and (originals := origin.originals) and kind.startswith(("DECIMAL", "DOUBLE")):
-        return lambda value: originals.get(value, value)
-    if origin and origin.whole_as_integer and kind == "DOUBLE":
-        return lambda value: int(value) if value is not None and value.is_integer() and abs(value) <= 2**53 else value
+def _rows(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
+    wanted = 64
+    while rows := result.fetchmany(wanted):
+        lists = list(zip(*rows, strict=True))
+        columns = {output.name: _of_values(output, data) for output, data in zip(outputs, lists, strict=False)}
+        yield columns, [array("I", numbers) for numbers in lists[len(outputs) :]]
+        if len(rows) < wanted:
+            return
+        wanted = min(_MOST_ROWS, _CHUNK_BYTES // len(repr(rows[-1])) + 1)
+
+
+def _of_values(output: Output, data: Sequence[Any]) -> Column:
+    if output.is_passed and output.type != JSON and not output.native:
+        return Spelled(list(data), output.type)
+    if output.native or output.type in (ANY, "decimal"):
+        return Spelled([None if value is None else spell(value) for value in data], output.type)
+    decode = decode_json if output.is_passed else _decoder(output.kind)
+    return Values([None if value is None else decode(value) for value in data] if decode else list(data), output.type)
+
+
+def _decoder(kind: Any) -> Callable[[Any], Any] | None:
+    """What parses the JSON within a value, which DuckDB gives as text."""
+    if str(kind) == "JSON":
+        return decode_json
+    if kind.id == "list" and (item := _decoder(kind.child)):
+        return lambda values: [None if value is None else item(value) for value in values]
+    if kind.id == "struct" and (
+        parts := {name: it for name, child in kind.children if name and (it := _decoder(child))}
+    ):
+        return lambda value: value | {name: it(value[name]) for name, it in parts.items() if value[name] is not None}
     return None
-
-
-def _decoded(text: str | None) -> Any:
-    return None if text is None else decode_json(text)

@@ -1,227 +1,148 @@
-"""Records of any format as the table `flowfile`, in types that give every value back as it went in."""
+"""The records of one FlowFile, kept for the database to go through as often as its queries need."""
 
 from __future__ import annotations
 
-import os
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date, datetime, time
-from decimal import Decimal
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, repeat
-from math import isfinite
-from pathlib import Path
-from typing import Any, NamedTuple
-from uuid import UUID
+from operator import add
+from typing import Any
 
 from flowkit.model.errors import Reject
 from flowkit.records.base import Reader
-from flowkit.records.chunk import Record, Rejected
-from flowkit.records.sql_database import Database, literal, quoted
-from flowkit.records.values import ENCODER, ZONED, Number, encode_json, kind_of, spell
+from flowkit.records.chunk import Chunk, Rejected
+from flowkit.records.columns import arrow
+from flowkit.records.origins import Origins
+from flowkit.records.spool import Spool
+from flowkit.records.sql_fields import NULL, Field, Survey, sql_type
+from flowkit.records.types import ANY
+from flowkit.records.values import encode_json
 
-_SIMPLE: dict[object, str] = {
-    str: "VARCHAR",
-    UUID: "VARCHAR",
-    bool: "BOOLEAN",
-    bytes: "BLOB",
-    date: "DATE",
-    time: "TIME",
-    datetime: "TIMESTAMP",
-    ZONED: "TIMESTAMPTZ",
-}
-_NUMBERS = {int, float, Number, Decimal}
-_MOST_SPELLINGS = 100_000
-_SMALLEST_BUFFER = 1024 * 1024
-_LARGEST_INLINE = 32 * 1024
-_plain_number = re.compile(r"-?([0-9]+)(?:\.([0-9]+))?").fullmatch
-NULL_TYPE = '"NULL"'
+PLACE = ("position", "source", "line")
+"""The columns of numbers that tell a row's origin."""
+LARGEST_INLINE = 64 * 1024
+"""Up to this size, a file reaches the database as one text, which needs no Arrow and lets a plan be used again."""
+_MOST_INLINE_ROWS = 20_000
 
 
-class Column(NamedTuple):
-    name: str
-    type: str
-    is_blank: bool = False
-    """Whether it is text only because every cell is empty."""
-    whole_as_integer: bool = False
-    """Whether, as a DOUBLE, its whole values were written without a point."""
-    originals: Mapping[Any, Any] | None = None
-    """The numbers as they were written, where the type does not keep that."""
+class Table:
+    """In the database, its columns are those of PLACE, and `cell_0` and so on, by the number of each field."""
 
-    @property
-    def is_number(self) -> bool:
-        return self.type.startswith(("BIGINT", "HUGEINT", "DOUBLE", "DECIMAL"))
+    def __init__(self) -> None:
+        self.fields: list[Field] = []
+        self.rows = 0
+        self.is_small = True
+        self._chunks = Spool[Chunk]()
+        self._sources: dict[tuple[str, int | None], int] = {}
+        """Each file's name, with what to add to a position to get its line, and the number that stands for both."""
+
+    def load(
+        self, source: Reader, is_used: Callable[[str], bool], on_chunk: Callable[[Sequence[Rejected]], None]
+    ) -> None:
+        surveys: dict[str, Survey] = {}
+        having = Counter[str]()
+        for chunk in source:
+            on_chunk(chunk.rejected)
+            if not len(chunk):
+                continue
+            declared, size = source.declared, chunk.size
+            for name, column in chunk.columns.items():
+                if name not in surveys:
+                    surveys[name] = Survey(name, is_used=is_used(name))
+                surveys[name].observe(column, declared.get(name))
+                having[name] += len(chunk)
+            kept = Chunk.of_columns(chunk.columns, chunk.positions)
+            kept.origins = chunk.origins
+            self._chunks.add(kept, size)
+            self.rows += len(chunk)
+        self.is_small = source.flowfile.size <= LARGEST_INLINE and self.rows <= _MOST_INLINE_ROWS
+        self.fields = [survey.field(is_in_every_chunk=having[name] == self.rows) for name, survey in surveys.items()]
+        self.fields += [
+            Field(name, type, sql_type(type) if type and type != ANY else NULL)
+            for name, type in source.declared.items()
+            if name not in surveys
+        ]
+        if self.is_small:
+            self.fields = [field._replace(native=None) if field.native else field for field in self.fields]
+        _check_names(field.name for field in self.fields)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return iter(self._chunks)
+
+    def close(self) -> None:
+        self._chunks.close()
+
+    def as_json(self, numbers: Iterable[int]) -> str:
+        """A list for each row: its PLACE, and the cells of these fields."""
+        fields = [self.fields[number] for number in numbers]
+        rows = (
+            zip(*self._places(chunk), *(field.cells(chunk.column(field.name)) for field in fields), strict=True)
+            for chunk in self
+        )
+        return encode_json(list(chain.from_iterable(rows))).decode()
+
+    def as_stream(self, numbers: Iterable[int]) -> object:
+        """The same, for Arrow's stream interface."""
+        pa, fields = arrow.pa, {f"cell_{number}": self.fields[number] for number in numbers}
+        types = dict.fromkeys(PLACE, pa.uint32()) | {name: it.native or pa.string() for name, it in fields.items()}
+        schema = pa.schema(list(types.items()))
+
+        def batch_of(chunk: Chunk) -> Any:
+            cells = [field.array(chunk.column(field.name)) for field in fields.values()]
+            return pa.RecordBatch.from_arrays([*map(arrow.indexes, self._places(chunk)), *cells], schema=schema)
+
+        return _Stream(schema, lambda: map(batch_of, self))
+
+    def origins(self, positions: array[int], sources: array[int], lines: array[int]) -> Origins:
+        """The reverse of PLACE."""
+        known, count = list(self._sources), len(positions)
+        if sources != sources[:1] * count:
+            names, shifts = zip(*map(known.__getitem__, sources), strict=True)
+            each = zip(positions, shifts, lines, strict=True)
+            found = [line if shift is None else position + shift for position, shift, line in each]
+            return Origins(names[0] if len(set(names)) == 1 else list(names), 0, positions, found)
+        name, shift = known[sources[0]]
+        found_lines = shift if shift is not None or not any(lines) else list(lines)
+        first = positions[0]
+        if positions[-1] - first == count - 1 and positions == array("I", range(first, first + count)):
+            return Origins(name, first, range(count), found_lines)
+        return Origins(name, 0, positions, found_lines)
+
+    def _places(self, chunk: Chunk) -> tuple[array[int], array[int], array[int]]:
+        origins, count = chunk.origins, len(chunk)
+        assert origins is not None
+        source, base, offsets, lines = origins.source, origins.base, origins.offsets, origins.lines
+        shift = None if isinstance(lines, list) else lines
+
+        def number_of(name: str) -> int:
+            return self._sources.setdefault((name, shift), len(self._sources))
+
+        return (
+            array("I", range(base, base + count) if isinstance(offsets, range) else map(add, offsets, repeat(base))),
+            array("I", [number_of(source)]) * count if isinstance(source, str) else array("I", map(number_of, source)),
+            array("I", lines) if isinstance(lines, list) else array("I", [0]) * count,
+        )
 
 
-class Inline(NamedTuple):
-    """A small table as one value, so that a plan need not know of any file."""
+class _Stream:
+    """Unlike pyarrow's own readers it starts afresh for each scan, and DuckDB does not read far ahead in it."""
 
-    source: str
-    """What follows FROM, where `$1` is `records`."""
-    records: str
+    def __init__(self, schema: Any, batches: Callable[[], Iterator[Any]]) -> None:
+        self._schema = schema
+        self._batches = batches
 
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
 
-class Table(NamedTuple):
-    columns: list[Column]
-    values: list[str]
-    """The SQL that gives each column."""
-    source: str
-    """What follows FROM."""
-    inline: Inline | None = None
-
-    def select(self, untyped: Iterable[str] = ()) -> str:
-        """Its definition. The `untyped` columns are NULL throughout, which fits any use."""
-        values = dict(zip((column.name for column in self.columns), self.values, strict=True))
-        values |= dict.fromkeys(untyped, "NULL")
-        listed = ", ".join(f"{value} AS {quoted(name)}" for name, value in values.items())
-        return f"SELECT {listed or 'NULL AS empty'} FROM {self.source}"
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return arrow.pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
 
-def check_names(names: Iterable[str]) -> None:
+def _check_names(names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if not name or "\0" in name:
             raise Reject(f"A field is named {name!r}, which SQL cannot express. Rename it.")
         if (other := seen.setdefault(name.encode().lower().decode(), name)) != name:
             raise Reject(f"The fields {other!r} and {name!r} differ only in case, which SQL ignores. Rename one.")
-
-
-def load(database: Database, source: Reader, reject: Callable[[Sequence[Rejected]], None]) -> Table:
-    """Go through the records once, or twice if some column's values must travel as text."""
-    surveys: defaultdict[str, _Survey] = defaultdict(_Survey)
-
-    def surveyed() -> Iterable[list[Record]]:
-        for chunk in source:
-            reject(chunk.rejected)
-            for name in dict.fromkeys(chain.from_iterable(chunk.records)):
-                surveys[name].observe(list(map(dict.get, chunk.records, repeat(name))))
-            yield chunk.records
-
-    path, longest = _spool(database, surveyed())
-    if not surveys:
-        return Table([Column(name, NULL_TYPE) for name in source.columns], ["NULL"] * len(source.columns), "range(0)")
-    check_names(surveys)
-    if irregular := {name: _Irregular(survey) for name, survey in surveys.items() if not survey.column(name)}:
-        path, longest = _spool(
-            database,
-            (
-                [record | {name: each.text(record.get(name)) for name, each in irregular.items()} for record in records]
-                for records in (chunk.records for chunk in source)
-            ),
-        )
-    columns = [survey.column(name) or irregular[name].column(name) for name, survey in surveys.items()]
-    read_as = {
-        name: kind if kind in ("BIGINT", "DOUBLE", "BOOLEAN") and name not in irregular else "VARCHAR"
-        for name, kind, *_ in columns
-    }
-    return Table(
-        columns,
-        [_cast(column) for column in columns],
-        f"read_json({literal(path)}, format = 'newline_delimited', records = true, auto_detect = false, "
-        f"hive_partitioning = false, maximum_object_size = {max(longest, _SMALLEST_BUFFER)}, "
-        f"columns = {{{', '.join(f'{literal(name)}: {literal(kind)}' for name, kind in read_as.items())}}})",
-        _inline(path, read_as) if os.path.getsize(path) <= _LARGEST_INLINE else None,
-    )
-
-
-def _inline(path: str, read_as: dict[str, str]) -> Inline:
-    structure = literal(encode_json([read_as]).decode())
-    records = b",".join(Path(path).read_bytes().splitlines()).decode()
-    return Inline(f"(SELECT unnest(from_json($1::VARCHAR, {structure}), recursive := true))", f"[{records}]")
-
-
-def _spool(database: Database, chunks: Iterable[list[Record]]) -> tuple[str, int]:
-    """Write records where the database can read them. Gives the path, and a length that no line exceeds."""
-    path, longest = database.path("records.jsonl"), 0
-    with open(path, "xb") as file:
-        for records in chunks:
-            database.end_if_due()
-            try:
-                longest = max(longest, file.write(ENCODER.encode_lines(records)))
-            except (TypeError, UnicodeError) as error:
-                raise Reject(f"A record has a value that SQL cannot hold: {error}.") from None
-    return path, longest
-
-
-def _cast(column: Column) -> str:
-    if column.type == "BLOB":
-        return f"from_base64({quoted(column.name)})"
-    return "NULL" if column.type == NULL_TYPE else f"{quoted(column.name)}::{column.type}"
-
-
-class _Survey:
-    """What a column's values have in common."""
-
-    def __init__(self) -> None:
-        self.kinds: set[object] = set()
-        self._largest = 0
-        self._has_text = self._has_whole_floats = self._has_infinity = False
-
-    def observe(self, values: list[Any]) -> None:
-        kinds: set[object] = set(map(type, values))
-        if int in kinds:
-            integers = values if len(kinds) == 1 else [value for value in values if type(value) is int]
-            self._largest = max(self._largest, max(integers), -min(integers))
-        if float in kinds:
-            floats = values if len(kinds) == 1 else [value for value in values if type(value) is float]
-            self._has_whole_floats = self._has_whole_floats or any(map(float.is_integer, floats))
-            self._has_infinity = self._has_infinity or not all(map(isfinite, floats))
-        if datetime in kinds or time in kinds:
-            kinds = set(map(kind_of, values))
-        self._has_text = self._has_text or any(values)
-        self.kinds |= kinds - {type(None)}
-
-    def column(self, name: str) -> Column | None:
-        """The column, if the database can read its values from their JSON."""
-        kinds = self.kinds
-        if not kinds:
-            return Column(name, NULL_TYPE)
-        if len(kinds) == 1 and (simple := _SIMPLE.get(next(iter(kinds)))):
-            return Column(name, simple, is_blank=kinds == {str} and not self._has_text)
-        if kinds == {int} and self._largest < 2**63:
-            return Column(name, "BIGINT")
-        if kinds == {float} and not self._has_infinity:
-            return Column(name, "DOUBLE")
-        if kinds == {int, float} and self._largest <= 2**53 and not (self._has_whole_floats or self._has_infinity):
-            return Column(name, "DOUBLE", whole_as_integer=True)
-        return None
-
-
-class _Irregular:
-    """A column of nested or mixed values, or of numbers such as `1.10` whose spelling a DOUBLE would lose."""
-
-    def __init__(self, survey: _Survey) -> None:
-        self._kinds = survey.kinds
-        self._is_numeric = survey.kinds <= _NUMBERS
-        self._digits = 0
-        self._scales: set[int | None] = set()
-        self._spellings: dict[str, Any] = {}
-
-    def text(self, value: Any) -> str | None:
-        if value is None:
-            return None
-        if not self._is_numeric:
-            return encode_json(value).decode()
-        text = spell(value)
-        plain = _plain_number(text)
-        self._digits = max(self._digits, len(plain[1]) if plain else 0)
-        self._scales.add(len(plain[2] or "") if plain else None)
-        if len(self._spellings) <= _MOST_SPELLINGS:
-            self._spellings[text] = value
-        return text
-
-    def column(self, name: str) -> Column:
-        if not self._is_numeric:
-            return Column(name, "JSON")
-        if self._kinds == {float}:
-            return Column(name, "DOUBLE")
-        scale = max(each or 0 for each in self._scales)
-        fits = None not in self._scales and self._digits + scale <= 38
-        kind = "DOUBLE" if not fits else f"DECIMAL(38, {scale})" if scale else "HUGEINT"
-        if fits and len(self._scales) == 1:
-            return Column(name, kind)
-        originals = {(Decimal(text) if fits else float(text)): value for text, value in self._spellings.items()}
-        if len(originals) == len(self._spellings) <= _MOST_SPELLINGS:
-            return Column(name, kind, originals=originals)
-        # A schema or a Parquet file has said that these are decimals, whose scale is not part of their value.
-        return Column(name, kind if fits and self._kinds == {Decimal} else "JSON")

@@ -14,17 +14,14 @@ from flowkit.installing import install_extra
 from flowkit.model.errors import did_you_mean
 from flowkit.processors.builtin import Builtin
 from flowkit.processors.record_base import RecordProcessor
-from flowkit.records import Format, Reader, Rejected, as_format, output_name, sql_results, sql_table
-from flowkit.records.sql_csv import DirectCsv
-from flowkit.records.sql_database import Database, Interrupted, duckdb
+from flowkit.records import Outputs, Reader, Rejected, as_format, output_name
+from flowkit.records.sql_database import Database, Interrupted, duckdb, fold, quoted
 from flowkit.records.sql_query import Query
-from flowkit.records.sql_results import Copy
 from flowkit.records.sql_statement import SqlError, statement
 from flowkit.records.sql_table import Table
+from flowkit.records.sql_uses import odd_cells
 
 _ROUTE = "QueryRecord.Route"
-LARGE = 64 * 1024
-"""From this size on, it pays to have DuckDB read and write the files itself."""
 
 
 class QueryRecord(Builtin, RecordProcessor):
@@ -33,11 +30,10 @@ class QueryRecord(Builtin, RecordProcessor):
     The SQL is DuckDB's: one SELECT, which can reach no file, network or setting. `$name` is a bound parameter with
     the attribute of that name. It is text, unless it is compared with a number, or is one and is compared by order.
 
-    A CSV column is numbers only if every non-empty cell survives as one, so `007` or `1.10` makes it text, whose
-    empty cells are `''`. Comparing text with a number, or ordering text that is mostly numbers, sends the input to
-    `failure` with the cell that made it text: cast the column. Nested and mixed values have the type JSON, and a
-    missing field is NULL. Records that cannot be read go to `failure`, and the queries see the others. The input
-    goes to `original`, and `QueryRecord.Route` names each result's query.
+    Without a schema, ordinary numbers are exact numbers however they are spelled, and `007` is text. Where a query
+    uses a column as a number, a row with text there, such as `n/a`, goes to `failure` and that query sees the others.
+    So do records that cannot be read. Columns and rows that a query passes on keep their spelling, types and
+    origin. The input goes to `original`, and `QueryRecord.Route` names each result's query.
     """
 
     positional = ("queries",)
@@ -107,90 +103,60 @@ class _Run:
         self._session = session
         self._database = database
         self._source = source
-        self._format: Format = step.writer or source.format.for_output()
-        self._is_large = source.flowfile.size >= LARGE
-        self._copies_results = self._is_large and sql_results.can_copy(self._format)
+        self._statements = {name: statement(sql) for name, sql in step.queries.items()}
         self._parameters = {
-            name: {key: self._parameter(written, source.flowfile) for key, written in statement(sql).parameters.items()}
-            for name, sql in step.queries.items()
+            name: {key: self._parameter(written, source.flowfile) for key, written in parsed.parameters.items()}
+            for name, parsed in self._statements.items()
         }
 
     def answer(self) -> None:
-        with self._step.outputs(self._session, self._source) as rejects:
-            table, copies = self._read_directly()
-            table = table or sql_table.load(self._database, self._source, rejects.reject)
-            for name in self._step.queries:
-                if name in copies:
-                    self._send_file(name, copies[name])
-                    continue
-                query = self._query(name, table)
-                with query.explained():
-                    if self._copies_results and (copy := self._copy(name, query)):
-                        self._send_file(name, copy)
-                    else:
-                        self._send_records(name, query)
+        with self._step.outputs(self._session, self._source) as rejects, contextlib.closing(Table()) as table:
+
+            def on_chunk(rejected: Sequence[Rejected]) -> None:
+                self._database.end_if_due()
+                rejects.reject(rejected)
+
+            table.load(self._source, self._is_used, on_chunk)
+            queries = {
+                name: Query(name, parsed, self._parameters[name], self._database, table)
+                for name, parsed in self._statements.items()
+            }
+            self._reject_odd_rows(table, queries, rejects)
+            for name, query in queries.items():
+                self._send(name, query)
             rejects.transfer()
 
-    def _read_directly(self) -> tuple[Table | None, dict[str, Copy]]:
-        """The table, if DuckDB can read the file, and the results that were made in finding its types."""
-        csv = DirectCsv.open(self._session, self._database, self._source) if self._is_large else None
-        if not csv:
-            return None, {}
-        guess, copies = None, {}
-        whole_scans = [name for name, sql in self._step.queries.items() if statement(sql).reads_every_row]
-        # Whatever goes wrong is met again, and explained, on the slower way.
-        with contextlib.suppress(duckdb().Error, Reject), self._database.filters_in_place():
-            for name in whole_scans if self._copies_results else ():
-                guess = guess or csv.guessed()
-                if copy := self._copy(name, self._query(name, guess)):
-                    copies[name] = copy
-                    if copy.records > 1:
-                        return guess, copies
-        try:
-            table, self._source.empty_rows = csv.surveyed()
-        except duckdb().Error:
-            return None, {}
-        was_right = table and guess and table.columns == guess.columns and not self._source.empty_rows
-        return table, copies if was_right else {}
+    def _is_used(self, name: str) -> bool:
+        return any(not each.uses_only_names or fold(name) in each.names for each in self._statements.values())
 
-    def _query(self, name: str, table: Table) -> Query:
-        parsed = statement(self._step.queries[name])
-        return Query(name, parsed, self._parameters[name], self._database, table, self._source)
+    def _reject_odd_rows(self, table: Table, queries: dict[str, Query], rejects: Outputs) -> None:
+        """Each row once, however many queries leave it out."""
+        users = {field.name: (name, field) for name, query in reversed(queries.items()) for field in query.odd_fields}
+        for chunk in table if users else ():
+            self._database.end_if_due()
+            reasons = {
+                index: f"The query {name!r} uses {field.name} as a number, but it is {text[:100]!r}. Correct it, or "
+                f"write TRY_CAST({quoted(field.name)} AS DECIMAL(18, 4)) to take such cells as NULL."
+                for name, field in users.values()
+                for index, text in odd_cells(chunk, field)
+            }
+            indexes = sorted(reasons)
+            odd = chunk.take(indexes).detached().in_python()
+            rejects.reject(odd.rejection(at, reasons[index]) for at, index in enumerate(indexes))
 
-    def _copy(self, name: str, query: Query) -> Copy | None:
-        path = self._database.path(f"result-{list(self._step.queries).index(name)}")
-        return sql_results.copy(query, self._format, path)
-
-    def _send_file(self, name: str, copy: Copy) -> None:
-        if not (copy.records or self._step.include_empty):
-            return
-        parent = self._source.flowfile
-        label = "" if name == self._step.main_relationship() else name
-        filename = output_name(parent.attributes.get("filename", ""), self._format, label)
-        attributes = {
-            "filename": filename,
-            _ROUTE: name,
-            **output_attributes(self._format, copy.records, copy.is_guarded),
-        }
-        result = self._session.create(parent, attributes=attributes)
-        self._session.transfer(self._session.import_from(result, copy.path), name)
-
-    def _send_records(self, name: str, query: Query) -> None:
+    def _send(self, name: str, query: Query) -> None:
         like = Reader(self._source.flowfile, replace(self._source.format, schema=None))
-        like.arrow_schema = self._source.arrow_schema
-        like.columns, chunks = sql_results.fetch(query)
-        with self._step.outputs(self._session, like) as outputs:
+        like.columns, like.types = list(query.types), {key: type for key, type in query.types.items() if type}
+        with self._step.outputs(self._session, like) as outputs, contextlib.closing(query.chunks()) as chunks:
             if self._step.include_empty:
                 outputs.write(name, [], attributes={_ROUTE: name})
-            position = 1
-            for records in chunks:
+            for chunk in chunks:
                 refused: dict[int, str] = {}
-                outputs.write(name, records, refused.__setitem__, attributes={_ROUTE: name})
-                outputs.reject(Rejected(position + index, reason, records[index]) for index, reason in refused.items())
-                position += len(records)
+                outputs.write(name, chunk, refused.__setitem__, attributes={_ROUTE: name})
+                outputs.reject(map(chunk.rejection, refused, refused.values()))
             for relationship, result in outputs.finish():
                 if relationship != name:
-                    # These positions are in the result, so they cannot share a file with the input's rejects.
+                    # These are records of the result, so they cannot share a file with the input's rejects.
                     stem = result.attributes["filename"]
                     result = result.replace(attributes={"filename": output_name(stem, as_format("jsonl"), name)})
                 self._session.transfer(result, relationship)

@@ -1,8 +1,6 @@
 import asyncio
-import csv
-import io
 import json
-import random
+import threading
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -15,7 +13,6 @@ from flowkit import Flow, FlowFile
 from flowkit.engine.engine import Engine
 from flowkit.model.errors import FlowError
 from flowkit.processors import GetFile, PutFile, QueryRecord
-from flowkit.processors.records import query_record
 from flowkit.records import CSV, read, sql_database, sql_table
 from flowkit.testing import run
 
@@ -23,10 +20,9 @@ ALL = "SELECT * FROM flowfile"
 ENDLESS = "SELECT sum(hash(range)) AS n FROM range(10000000000000)"
 
 
-@pytest.fixture(params=["inline", "spooled", "direct"])
+@pytest.fixture(params=["inline", "streamed"])
 def each_way(request, monkeypatch):
-    monkeypatch.setattr(query_record, "LARGE", 0 if request.param == "direct" else 2**60)
-    monkeypatch.setattr(sql_table, "_LARGEST_INLINE", 2**60 if request.param == "inline" else 0)
+    monkeypatch.setattr(sql_table, "LARGEST_INLINE", 2**60 if request.param == "inline" else -1)
 
 
 def query(sql, content, name="in.csv", attributes=None, **properties):
@@ -63,7 +59,7 @@ def test_each_query_gives_a_named_file_and_the_input_goes_to_original(each_way):
 def test_cells_come_back_as_they_went_in(each_way):
     text = "zip,price,id,n,mixed,word\n007,1.10,12345678901234567890,,3,NA\n,2.5,1,4,2.5,no\n"
     assert result(ALL, text) == text
-    first = '{"zip":"007","price":"1.10","id":"12345678901234567890","n":null,"mixed":3,"word":"NA"}'
+    first = '{"zip":"007","price":1.10,"id":"12345678901234567890","n":null,"mixed":3,"word":"NA"}'
     assert result(ALL, text, writer="jsonl").splitlines()[0] == first
 
 
@@ -84,24 +80,36 @@ def test_a_schema_gives_the_columns_their_types():
     assert result(sql, text, reader=CSV(schema=Sale)) == "year,total\n2024,3.30\n"
 
 
-@pytest.mark.parametrize(
-    "clause",
-    [
-        "WHERE v > 5",
-        "WHERE v = 9",
-        "WHERE v IN (9)",
-        "WHERE v > '5'",
-        "WHERE v >= $least",
-        "WHERE v = n",
-        "ORDER BY v",
-        "WHERE v + 1 > 2",
-        "ORDER BY ALL",
-        "QUALIFY v = max(v) OVER ()",
-    ],
-)
-def test_using_text_as_a_number_names_the_cell_that_made_it_text(each_way, clause):
-    message = error(f"{ALL} {clause}", "n,v\n1,9\n2,1.10\n3,10\n", attributes={"least": "5"})
-    assert "v is text, because record 2 has '1.10'" in message
+AS_A_NUMBER = [
+    "WHERE v > 5",
+    "WHERE v IN (9, 10)",
+    "WHERE v > '5'",
+    "WHERE v >= $least",
+    "WHERE v > n",
+    "WHERE v = n + 8 OR v = n + 7",
+    "WHERE v + 1 > 3",
+    "WHERE sqrt(v) > 2",
+    "WHERE coalesce(v, 0) > 5",
+    "WHERE v > (SELECT avg(n) FROM flowfile)",
+    "ORDER BY v OFFSET 1",
+    "ORDER BY 2 OFFSET 1",
+    "QUALIFY v > min(v) OVER () ORDER BY n",
+]
+
+
+@pytest.mark.parametrize("clause", AS_A_NUMBER)
+def test_a_row_with_text_where_a_query_needs_a_number_is_rejected_and_the_others_are_numbers(each_way, clause):
+    out = query(f"{ALL} {clause}", "n,v\n1,9\n2,1.10\n3,10\n4,n/a\n", attributes={"least": "5"})
+    assert out["q"][0].text == "n,v\n1,9\n3,10\n"
+    [rejected] = read(out["failure"][0]).records()
+    assert (rejected["source"], rejected["line"], rejected["record"]) == ("in.csv", 5, {"n": 4, "v": "n/a"})
+    assert "uses v as a number, but it is 'n/a'" in rejected["reason"]
+
+
+@pytest.mark.parametrize("clause", ["WHERE v > 5", "WHERE v = 9", "ORDER BY v", "WHERE v + 1 > 2"])
+@pytest.mark.parametrize("reader", [CSV(), CSV(all_text=True)])
+def test_a_column_of_only_text_that_is_used_as_a_number_fails_the_file(clause, reader):
+    assert "v is text, and record 1 has '+9'" in error(f"{ALL} {clause}", "n,v\n1,+9\n2,010\n3,+100\n", reader=reader)
 
 
 def test_a_cast_or_a_column_of_words_or_codes_can_be_ordered(each_way):
@@ -164,124 +172,9 @@ def test_a_bad_row_is_rejected_and_the_others_are_queried(each_way):
     assert [each["record"] for each in read(out["failure"][0]).records()] == ["1,2,3"]
 
 
-@pytest.mark.parametrize(
-    "sql",
-    [
-        f"{ALL} WHERE s = 'x'",
-        f"{ALL} WHERE k = 1",
-        f"{ALL} WHERE k IN (1, 5) AND s LIKE 'x%'",
-        f"{ALL} LIMIT 2",
-        f"{ALL} WHERE k = 1 ORDER BY k",
-        f"{ALL} WHERE (k = 1 AND s = 'x') OR (k = 5 AND s = 'z')",
-        f"{ALL} WHERE k IN (1, 3, 4, 5, 6, 7, 8, 9)",
-        "SELECT n, k FROM flowfile GROUP BY ALL HAVING k = 1",
-        "SELECT DISTINCT n, k FROM flowfile WHERE k < 2",
-    ],
-)
-def test_a_late_cell_decides_the_type_even_if_the_query_leaves_it_out(sql):
-    text = "n,k,s\n" + "".join(f"{number},1,x\n" for number in range(20_000)) + "007,2,y\n"
-    assert result(sql, text, writer="jsonl").startswith('{"n":"')
-
-
 def test_a_wrong_guess_of_a_type_never_decides_a_count():
     text = "n,s\n" + "1,x\n" * 20_000 + "2.5,y\n"
     assert result("SELECT count(*) AS n, 1 AS one FROM flowfile WHERE n = 2.5", text) == "n,one\n1,1\n"
-
-
-POOLS = [
-    ["0", "7", "-12", "999999999999999999"],
-    ["2.5", "3.0", "-0.0001", "1234567.125"],
-    ["2.5", "3", "-4"],
-    ["a", "é", "a b", " a ", 'say "hi"', "a,b", "a;b", "two\nlines", "cr\r\nlf", "O'Brien", "#1", "\\", "=A1", "-f(x)"],
-    [""],
-]
-ODD_CELLS = [
-    "",
-    "",
-    "007",
-    "1.10",
-    "-0",
-    "1e3",
-    " 1",
-    "+1",
-    "NULL",
-    "nan",
-    "1" * 20,
-    "0.00001",
-    "'=A1",
-    "\t",
-    "\0",
-    "1\n",
-]
-ODD_LINES = [
-    "",
-    " ",
-    "{0}",
-    "{0}{0}",
-    "{0}{0}{0}{0}",
-    "1{0}2",
-    "1{0}2{0}3{0}",
-    "1{0}2{0}3{0}4",
-    '1{0} "2"{0}3',
-    '1{0}"2" {0}3',
-    '1{0}"2"x{0}3',
-    '1{0}2"{0}3',
-    '1{0}2{0}"3',
-    "1{0}2{0}3\r",
-    "1{0}2\r{0}3",
-    '""{0}""{0}""',
-    '""{0}{0}',
-    '1{0}2{0}3{0}""',
-    '1{0}"a" "b"{0}3',
-]
-QUERIES = [
-    ALL,
-    f"{ALL} WHERE a > 2",
-    "SELECT c, b AS x FROM flowfile ORDER BY c, x",
-    f"{ALL} LIMIT 2",
-    "SELECT count(*) AS n, count(b) AS m FROM flowfile",
-    "SELECT a / 3 AS x, b IS NULL AS y FROM flowfile",
-]
-
-
-def random_csv(chance):
-    delimiter, ending = chance.choice(",,;\t|"), chance.choice(["\n", "\r\n"])
-    pools = chance.choices(POOLS, k=3)
-    lines = []
-    for _ in range(chance.randrange(12)):
-        row = [chance.choice(ODD_CELLS if chance.random() < 0.05 else pool) for pool in pools]
-        quoting = chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-        csv.writer(line := io.StringIO(), delimiter=delimiter, quoting=quoting).writerow(row)
-        lines.append(chance.choice(ODD_LINES).format(delimiter) if chance.random() < 0.05 else line.getvalue()[:-2])
-    top = chance.choice(["", "", "", "\ufeff", f"My report{ending}{ending}", ending, f'"A long{ending}title"{ending}'])
-    return top + ending.join([delimiter.join("abc"), *lines]) + chance.choice([ending, ""])
-
-
-@pytest.mark.parametrize("seed", range(2 * len(QUERIES)))
-def test_reading_directly_gives_the_records_of_the_general_way(seed, monkeypatch, files=20):
-    chance = random.Random(seed)
-    inputs = [FlowFile(random_csv(chance), {"filename": f"{number}.csv"}) for number in range(files)]
-    writer = ["jsonl", "csv"][seed // len(QUERIES) % 2]
-    loads = []
-    load = sql_table.load
-    monkeypatch.setattr(sql_table, "load", lambda *given: loads.append(1) or load(*given))
-    monkeypatch.setattr("flowkit.records.sql_csv._SAMPLE_ROWS", 3)
-
-    def outcome(large):
-        monkeypatch.setattr(query_record, "LARGE", large)
-        loads.clear()
-        out = run(QueryRecord({"q": QUERIES[seed % len(QUERIES)]}, writer=writer), inputs)
-        found = {each.attributes["filename"]: each.attributes["error.message"] for each in out["failure"]}
-        for each in out["q"]:
-            if writer == "csv":
-                rows = list(csv.reader(io.StringIO(each.text, newline="")))
-            else:
-                rows = [json.loads(line) for line in each.content.splitlines()]
-            found[each.attributes["filename"]] = repr(rows), each.attributes["record.count"]
-        return found, out.counters
-
-    assert outcome(2**60) == outcome(0)
-    assert len(loads) < files * 0.8
 
 
 def test_many_flowfiles_share_one_database(monkeypatch):
@@ -297,7 +190,9 @@ def test_a_timeout_ends_the_query():
     assert "timeout" in error(ENDLESS, "n\n1\n", timeout=0.1)
 
 
-async def test_a_stop_ends_the_query_and_leaves_its_input_queued():
+async def test_a_stop_ends_the_query_and_leaves_its_input_queued(monkeypatch):
+    started, load = threading.Event(), sql_table.Table.load
+    monkeypatch.setattr(sql_table.Table, "load", lambda *given: load(*given) or started.set())
     Path("in").mkdir()
     Path("in/a.csv").write_text("n\n1\n")
 
@@ -308,7 +203,7 @@ async def test_a_stop_ends_the_query_and_leaves_its_input_queued():
 
     async with Engine(flow_of(ENDLESS)) as engine:
         running = asyncio.create_task(engine.run())
-        while not list(Path(".flowkit").glob("flows/f/scratch/*/records.jsonl")):
+        while not list(Path(".flowkit").glob("flows/f/scratch/*")) or not started.is_set():
             await asyncio.sleep(0.01)
         engine.stop()
         await running
