@@ -10,6 +10,7 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from datetime import date
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain
@@ -139,6 +140,9 @@ class Values(Column):
             return self.data
         if classes == {Decimal} and "E" not in "".join(texts := list(map(str, self.data))):
             return texts
+        if classes <= {date, type(None)}:
+            spellings = {day: day and day.isoformat() for day in set(self.data)}
+            return list(map(spellings.__getitem__, self.data))
         return list(map(repr, self.data)) if classes <= {int, float} else super().spelled()
 
     def texts(self) -> Array:

@@ -13,8 +13,9 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, reduce
-from itertools import chain
+from itertools import chain, repeat
 from math import isfinite
+from operator import lt
 from typing import Any, TypeAlias
 from uuid import UUID
 
@@ -120,6 +121,8 @@ def _are_finite(values: Sequence[float]) -> bool:
 
 def _are_cells(values: Sequence[Any], names: set[str]) -> bool:
     """Whether each would come back from its spelling alone."""
+    if names == {"int64", "float64"} and all(map(lt, map(abs, values), repeat(1e18))):
+        return True
 
     def having(kind: type) -> Sequence[Any]:
         return values if len(names) == 1 else [value for value in values if isinstance(value, kind)]
