@@ -1,16 +1,18 @@
-"""The program that loads one sheet with calamine. It runs on its own, and imports nothing of flowkit.
+"""The program that loads sheets with calamine. It runs on its own, and imports nothing of flowkit.
 
-The workbook is its standard input. Its output is pickles: ("rows", margin, numbers, columns) any number of times, and
-then ("end",), or a fault and its details.
+It is sent a pickle of `_serve`'s arguments, and then the workbook. It answers in pickles: any number of
+("rows", margin, numbers, columns), and then ("end",), or a fault and its details.
 """
 
+import io
 import pickle
 import resource
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from itertools import islice
-from typing import Any
+from time import process_time
+from typing import Any, BinaryIO
 
 FEWEST_ROWS = 50
 """The first message has at least so many, if the sheet does."""
@@ -22,13 +24,13 @@ _EXACT_BELOW = 2.0**53
 Message = tuple[Any, ...]
 
 
-def _messages(name: str | None, skip_rows: int) -> Iterator[Message]:
+def _messages(source: io.BytesIO, name: str | None, skip_rows: int) -> Iterator[Message]:
     import python_calamine as calamine
 
-    source = sys.stdin.buffer
     is_xls = source.read(4) == XLS_SIGNATURE
     source.seek(0)
     book = calamine.CalamineWorkbook.from_filelike(source)
+    source.close()
     if name is not None and name not in book.sheet_names:
         yield "no such sheet", book.sheet_names
         return
@@ -96,33 +98,40 @@ def _error(text: str) -> str | int:
 
 
 def _limit(kind: int, most: int) -> None:
-    soft, hard = resource.getrlimit(kind)
+    hard = resource.getrlimit(kind)[1]
     try:
-        resource.setrlimit(kind, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
+        resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
     except (ValueError, OSError):  # macOS does not take every limit on memory.
         if sys.platform != "darwin":
             raise
 
 
-def main(libraries: str, memory: str, seconds: str, skip_rows: str, name: str | None = None) -> None:
-    sys.path.append(libraries)
+def _serve(output: BinaryIO, size: int, memory: int, seconds: int, name: str | None, skip_rows: int) -> None:
     from python_calamine import PasswordError
 
+    source = io.BytesIO(sys.stdin.buffer.read(size))
+    _limit(resource.RLIMIT_AS, memory)
+    _limit(resource.RLIMIT_CPU, int(process_time()) + seconds)
+    try:
+        for message in _messages(source, name, skip_rows):
+            output.write(pickle.dumps(message))
+            output.flush()
+    except MemoryError:
+        pickle.dump(("memory",), output)
+    except PasswordError:
+        pickle.dump(("password",), output)
+    except BaseException as error:  # A panic in Rust is no Exception.
+        pickle.dump(("damaged", str(error)), output)
+    output.flush()
+
+
+def main(libraries: str) -> None:
+    sys.path.append(libraries)
     _limit(resource.RLIMIT_CORE, 0)
-    _limit(resource.RLIMIT_AS, int(memory))
-    _limit(resource.RLIMIT_CPU, int(seconds))
     with open(sys.stdout.fileno(), "wb") as output:
-        try:
-            for message in _messages(name, int(skip_rows)):
-                output.write(pickle.dumps(message))
-                output.flush()
-        except MemoryError:
-            pickle.dump(("memory",), output)
-        except PasswordError:
-            pickle.dump(("password",), output)
-        except BaseException as error:  # A panic in Rust is no Exception.
-            pickle.dump(("damaged", str(error)), output)
+        while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+            _serve(output, *pickle.load(sys.stdin.buffer))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1])

@@ -4,12 +4,17 @@ calamine holds the whole rectangle of a sheet, with a copy of a shared text for 
 gets no memory. A file of a few kilobytes can ask for gigabytes, so it runs apart from the flow, under a limit.
 """
 
+import atexit
+import fcntl
+import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,6 +25,10 @@ from flowkit.records.base import optional_library
 
 _MB = 1024**2
 _LEAST_MEMORY, _MOST_MEMORY, _MEMORY_RATIO = 512 * _MB, 4096 * _MB, 100
+_LARGEST = 256 * _MB
+SMALL = 256 * 1024
+"""Up to this size, starting a process takes about as long as loading the workbook."""
+_IDLE_SECONDS = 1
 
 
 class Rows(NamedTuple):
@@ -45,30 +54,95 @@ def unreadable(cause: object) -> Reject:
     return Reject(f"The content cannot be read as xlsx, xls or ods: {cause}. Save it as an Excel workbook.")
 
 
+class _Loader:
+    """One that has read a small workbook waits a moment for the next."""
+
+    def __init__(self) -> None:
+        libraries = Path(optional_library("python_calamine", "xlsx").__file__).parents[1]
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-S", workbook_loader.__file__, libraries],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the flow, which lets its steps finish.
+        )
+        self.has_answered = False
+        assert self.process.stdout
+        if sys.platform == "linux":
+            with suppress(PermissionError):  # With a larger pipe, it works ahead.
+                fcntl.fcntl(self.process.stdout, fcntl.F_SETPIPE_SZ, _MB)
+
+    @classmethod
+    def take(cls) -> "_Loader":
+        optional_library("python_calamine", "xlsx")
+        try:
+            loader, timer = _idle.popitem()
+        except KeyError:
+            return cls()
+        timer.cancel()
+        return loader
+
+    def send(self, request: tuple[Any, ...], workbook: BinaryIO) -> None:
+        assert self.process.stdin
+        self.has_answered = False
+        workbook.seek(0)
+        pickle.dump(request, self.process.stdin)
+        shutil.copyfileobj(workbook, self.process.stdin)
+        self.process.stdin.flush()
+
+    def receive(self) -> workbook_loader.Message:
+        assert self.process.stdout
+        try:
+            message: workbook_loader.Message = pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            return "signal", -self.process.wait()
+        self.has_answered = message[0] == "end"
+        return message
+
+    def rest(self) -> None:
+        _idle[self] = timer = threading.Timer(_IDLE_SECONDS, self.end_if_idle)
+        timer.daemon = True
+        timer.start()
+
+    def end_if_idle(self) -> None:
+        if _idle.pop(self, None):
+            self.end()
+
+    def end(self) -> None:
+        with suppress(BrokenPipeError), self.process:
+            self.process.kill()
+
+
+_idle: dict[_Loader, threading.Timer] = {}
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+@atexit.register
+def _end_idle() -> None:
+    for loader in list(_idle):
+        loader.end_if_idle()
+
+
 @contextmanager
-def loading(file: BinaryIO, size: int, sheet: str | None, skip_rows: int) -> Iterator[Iterator[Rows]]:
-    """Start to load the workbook in a real file. Going through the rows raises Reject if it cannot be read."""
-    libraries = Path(optional_library("python_calamine", "xlsx").__file__).parents[1]
+def loading(workbook: BinaryIO, size: int, sheet: str | None, skip_rows: int) -> Iterator[Iterator[Rows]]:
+    """Start to load a sheet. Going through the rows raises Reject if it cannot be read. `size` sets the limits."""
     memory = min(max(_LEAST_MEMORY, size * _MEMORY_RATIO), _MOST_MEMORY)
     seconds = 30 + 10 * size // _MB
-    arguments = [libraries, memory, seconds, skip_rows, *([] if sheet is None else [sheet])]
-    file.flush()
-    file.seek(0)
-    with subprocess.Popen(
-        [sys.executable, "-P", "-S", workbook_loader.__file__, *map(str, arguments)],
-        stdin=file,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,  # Ctrl-C is for the flow, which lets its steps finish.
-    ) as process:
-        try:
-            yield _received(process, sheet, memory, seconds)
-        finally:
-            process.kill()
+    if size > _LARGEST:
+        raise Reject(f"The workbook is larger than {format_size(_LARGEST)}. Save the sheet as CSV.")
+    loader = _Loader.take()
+    try:
+        loader.send((workbook.seek(0, os.SEEK_END), memory, seconds, sheet, skip_rows), workbook)
+        yield _received(loader, sheet, memory, seconds)
+    finally:
+        if loader.has_answered and size <= SMALL:
+            loader.rest()
+        else:
+            loader.end()
 
 
-def _received(process: subprocess.Popen[bytes], sheet: str | None, memory: int, seconds: int) -> Iterator[Rows]:
-    while (message := _next_message(process))[0] == "rows":
+def _received(loader: _Loader, sheet: str | None, memory: int, seconds: int) -> Iterator[Rows]:
+    while (message := loader.receive())[0] == "rows":
         yield Rows(*message[1:])
     match message:
         case ["end"]:
@@ -92,13 +166,4 @@ def _received(process: subprocess.Popen[bytes], sheet: str | None, memory: int, 
                 "the table, or save the sheet as CSV."
             )
     # It was ended from outside, or never started, so the workbook is not to blame.
-    raise ChildProcessError(f"The process that reads the workbook ended with status {process.returncode}.")
-
-
-def _next_message(process: subprocess.Popen[bytes]) -> workbook_loader.Message:
-    assert process.stdout
-    try:
-        message: workbook_loader.Message = pickle.load(process.stdout)
-    except (EOFError, pickle.UnpicklingError):
-        return "signal", -process.wait()
-    return message
+    raise ChildProcessError(f"The process that reads the workbook ended with status {loader.process.returncode}.")

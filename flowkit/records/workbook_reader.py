@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import importlib
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,20 +19,19 @@ from flowkit.records.base import Reader
 from flowkit.records.chunk import Chunk
 from flowkit.records.origins import Origins
 from flowkit.records.workbook_loader import XLS_SIGNATURE
-from flowkit.records.workbook_process import Rows, loading, unreadable
+from flowkit.records.workbook_process import SMALL, Rows, loading, unreadable
 from flowkit.records.workbook_table import found_table, written_table
 from flowkit.records.xlsx_exact import ExactCopy
 
 if TYPE_CHECKING:
     from flowkit.records.xlsx import Excel
 
-_LARGE = 256 * 1024
 _DAMAGED = (zipfile.BadZipFile, zlib.error, ExpatError, LookupError, ValueError, EOFError, RuntimeError, OSError)
 
 
 def chunks(format: Excel, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
     with _rows(format, stream, reader.flowfile.size) as batches:
-        if reader.flowfile.size > _LARGE:
+        if reader.flowfile.size > SMALL:
             importlib.import_module("flowkit.records.arrow")  # Writers need it, and the sheet is still loading.
         if "records" in reader.carried.format and not format.skip_rows:
             yield from written_table(batches, reader, reader.carried.format["records"])
@@ -53,17 +51,15 @@ def _rows(format: Excel, stream: BinaryIO, size: int) -> Iterator[Iterator[Rows]
 
         with _refusing_damage():
             archive = _archive(stream, size)
-        stream.seek(0)
-        shutil.copyfileobj(stream, file := stack.enter_context(TemporaryFile()))
-        # Most workbooks are read rightly as they are, so loading starts while that is checked.
-        batches = load(file)
+        # Most workbooks are read rightly as they are, so a large one starts to load while that is checked.
+        batches = load(stream) if size > SMALL else None
         with _refusing_damage():
             exact = archive and ExactCopy(archive)
             if exact and exact.is_needed():
                 stack.close()
                 exact.write(file := stack.enter_context(TemporaryFile()))
-                batches = load(file)
-        yield batches
+                stream, batches = file, None
+        yield batches or load(stream)
 
 
 def _archive(stream: BinaryIO, size: int) -> zipfile.ZipFile | None:

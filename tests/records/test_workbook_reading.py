@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta
 from xml.sax.saxutils import quoteattr
 
@@ -241,3 +242,10 @@ def test_a_small_workbook_that_needs_huge_memory_is_refused(content):
 def test_what_is_no_workbook_is_refused(content):
     with pytest.raises(Reject, match="cannot be read as xlsx, xls or ods"):
         records(content)
+
+
+def test_a_workbook_that_was_left_half_read_gives_no_rows_to_the_next():
+    next(iter(read(FlowFile(workbook([["a"], [1]])), "xlsx")))
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(records, [workbook([["b"], [number]]) for number in range(12)]))
+    assert found == [[{"b": number}] for number in range(12)]
