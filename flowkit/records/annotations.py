@@ -36,14 +36,14 @@ _HARMLESS_SETTINGS = {
     "validate_by_alias",
     "json_schema_extra",
 }
-_MARKERS = {
+_MARKERS: dict[Any, str] = {
     pydantic.AwareDatetime: ZONED,
     **dict.fromkeys((pydantic.NaiveDatetime, pydantic.PastDatetime, pydantic.FutureDatetime), NAIVE),
     **dict.fromkeys((pydantic.PastDate, pydantic.FutureDate), "date"),
 }
 _KINDS = {"int": {"int"}, "number": set(NUMBERS), "date": {"date", "timestamp"}, "time": {"time"}, "bool": {"bool"}}
 _EARLY_VALIDATORS = pydantic.BeforeValidator | pydantic.PlainValidator | pydantic.WrapValidator
-_SECRETS = pydantic.Secret | pydantic.SecretStr | pydantic.SecretBytes
+_SECRETS = (pydantic.Secret, pydantic.SecretStr, pydantic.SecretBytes)
 
 
 class Field(NamedTuple):

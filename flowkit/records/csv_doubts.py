@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 from flowkit.model.errors import Reject
+from flowkit.records.chunk import Chunk
 from flowkit.records.csv_layout import Row
+from flowkit.records.spelling import is_point_or_group, points_or_groups
 
 _LONGEST_PREAMBLE = 30
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -20,6 +22,8 @@ _KINDS = {
 _kind_of = re.compile("|".join(f"(?P<{kind}>{each})" for kind, each in _KINDS.items()), re.IGNORECASE).fullmatch
 _may_have_values = re.compile("[0-9@/]").search
 _is_prose = re.compile(r"\A# |:\Z|: ").search
+_has_decimal_comma = re.compile(r"\0-?(?:[0-9]+,[0-9]{1,2}|[0-9]{1,3}(?:[. \u00a0][0-9]{3})+,[0-9]+)\0").search
+_has_point = re.compile(r"-?[0-9]+\.[0-9]+").fullmatch
 _lines = re.compile(r"[\r\n]").split
 
 
@@ -100,6 +104,25 @@ def _heads_values(above: Sequence[Row], below: Sequence[Row], row: Row) -> bool:
         _usual_kind(below, index) and not any(_kind(cell) for each in above for cell in each.cells[index : index + 1])
         for index in range(row.width)
     )
+
+
+def has_decimal_commas(rows: Sequence[Row]) -> bool:
+    """Whether some number must have a decimal comma, and none must have a decimal point."""
+    cells = [cell for row in rows for cell in row.cells]
+    if not _has_decimal_comma("\0".join(["", *cells, ""])):
+        return False
+    return all(map(is_point_or_group, filter(_has_point, cells)))
+
+
+def check_points(chunk: Chunk, names: Sequence[str]) -> None:
+    """For a file with decimal commas, in which 1.234 would be read as a thousandth of what it means."""
+    for name in names:
+        for index, cell in points_or_groups(chunk.columns[name]):
+            raise Reject(
+                f"Line {(chunk.lines or ())[index]} has {cell!r}, but other numbers in the file have a decimal comma. "
+                f"Give the reader decimal=',', thousands='.' to read it as {cell.replace('.', '')}, "
+                "decimal='.' to read it as it stands, or all_text=True."
+            )
 
 
 def swallows_rows(row: Sequence[str], delimiter: str) -> bool:

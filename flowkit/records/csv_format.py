@@ -11,7 +11,7 @@ from flowkit.records import cells
 from flowkit.records.base import Format, Reader, TextFormat, Writer
 from flowkit.records.chunk import Chunk
 from flowkit.records.columns import MANY, Column, Spelled, arrow
-from flowkit.records.csv_doubts import check_header
+from flowkit.records.csv_doubts import check_header, check_points, has_decimal_commas
 from flowkit.records.csv_layout import (
     DELIMITERS,
     Layout,
@@ -27,6 +27,7 @@ from flowkit.records.csv_layout import (
 from flowkit.records.csv_lines import Lines
 from flowkit.records.csv_parsing import LARGE_FILE, Parser, bad_quote
 from flowkit.records.csv_writer import CSVWriter
+from flowkit.records.schema import schema_of
 from flowkit.records.types import ANY, STRING
 
 _SAMPLE_LINES = 50
@@ -129,6 +130,7 @@ class CSV(TextFormat):
             quotes_names=quotes_names,
             quotes_everything=quotes_names and quotes_everything(table, layout.delimiter, quote),
             trusts_quotes=self.trust_quotes or quotes_names,
+            has_decimal_commas=not (self.decimal or self.thousands or self.all_text) and has_decimal_commas(rows),
         )
 
     def reads(self, name: str) -> bool:
@@ -169,7 +171,10 @@ class CSV(TextFormat):
             if not (blank := {name for name in blank if not any(chunk.columns[name].spelled())}):
                 break
         reader.columns = [name for name in layout.names if name not in blank]
+        doubted = layout.names if layout.has_decimal_commas else []
+        doubted = list(filter(schema_of(self.schema).may_read_number, doubted)) if self.schema else doubted
         for chunk in self._parsed(stream, layout, reader):
+            check_points(chunk, doubted)
             if blank or reader.is_guarded or self.all_text:
                 columns = {name: self._cleaned(chunk.columns[name], reader) for name in reader.columns}
                 chunk.columns, chunk.source_lines = columns, None

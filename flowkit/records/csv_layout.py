@@ -38,6 +38,8 @@ class Layout(NamedTuple):
     """Whether the header has quotes that it does not need. A row such as `"",""` is then filler, as `,` always is."""
     trusts_quotes: bool = False
     """Whether a quoted cell may hold lines that look like rows."""
+    has_decimal_commas: bool = False
+    """Whether its first lines show that, so that 1.234 is unlikely to be what it seems."""
     is_stated: bool = False
     """Whether a step wrote the file, so that nothing had to be guessed and no row is mere filler."""
 

@@ -78,13 +78,18 @@ def _day(text: str, formats: tuple[str, ...]) -> str:
     if formats and (needs_format or not readings or any(re.search("%Y.?%d", each) for each in formats)):
         raise Doubt(f"does not fit date_format={formats[0] if len(formats) == 1 else list(formats)!r}")
     if not readings:
-        example = _UNIX if text.isdigit() and len(text) not in (6, 8) else "%d.%m.%Y"
-        meaning = "If it counts seconds from 1970, give" if example == _UNIX else "If it is one, give"
-        raise Doubt(f"is not a date in a known spelling. {meaning} the reader a format such as date_format={example!r}")
+        raise Doubt(f"is not a date in a known spelling. {_advice(text)}")
     if len(set(readings.values())) > 1 or any("%y" in format for format in readings):
         choices = " or ".join(f"date_format={format!r} for {day}" for format, day in readings.items())
         raise Doubt(f"could be more than one date. Give the reader {choices}")
     return next(iter(readings.values()))
+
+
+def _advice(text: str) -> str:
+    if re.fullmatch(r"[0-9]{5}(?:[.,][0-9]+)?", text):
+        return "If it is a spreadsheet's day number, save it as a date. For seconds from 1970, give date_format='%s'"
+    example = "%d.%m.%Y" if not text.isdigit() else {6: "%d%m%y", 8: "%d%m%Y"}.get(len(text), _UNIX)
+    return f"Give the reader its format, as in date_format={example!r}"
 
 
 def _readings(first: str, gap: str, second: str, next_gap: str, third: str) -> dict[str, str]:

@@ -21,6 +21,8 @@ READY = {"date": dates.ISO, "time": dates.ISO_TIME, "int": INTEGER, "number": r"
 """For each kind of field, the cells that need no preparing unless an option says so."""
 _LONGEST_QUOTE = 60
 _MARKS = [Spelling(decimal=decimal, thousands=mark) for mark in (None, ",", ".", " ", "'") for decimal in ".,"]
+# The minus sign, and the full-width signs and digits.
+_ASCII = {0x2212: "-"} | {code + 0xFEE0: chr(code) for code in range(ord("+"), ord("9") + 1)}
 _is_iso = re.compile(dates.ISO).fullmatch
 _may_be_thousands = re.compile(r"-?[1-9][0-9]{0,2}\.000").fullmatch
 
@@ -98,7 +100,7 @@ def _reader(field: Field, spelling: Spelling) -> Prepare | None:
         return partial(dates.iso_time, formats=spelling.date_formats)
     if field.kind == "int" and not spelling.decimal:
         return _whole_number
-    return str if field.kind else None
+    return _in_ascii if field.kind else None
 
 
 def _json(text: str) -> Any:
@@ -108,8 +110,12 @@ def _json(text: str) -> Any:
         raise ValueError(f"is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
 
 
+def _in_ascii(text: str) -> str:
+    return text if text.isascii() else text.translate(_ASCII)
+
+
 def _number(spelling: Spelling, is_lenient: bool, text: str) -> str:
-    if plain := spelling.number(text):
+    if plain := spelling.number(_in_ascii(text)):
         return plain
     if "." in text and spelling.decimal == "," and not is_lenient:
         raise ValueError("is not a number with decimal=','")
@@ -119,7 +125,7 @@ def _number(spelling: Spelling, is_lenient: bool, text: str) -> str:
 def _whole_number(text: str) -> str:
     if "." in text and _may_be_thousands(text):
         raise ValueError(f"could be {text[:-4]}, which decimal='.' would read")
-    return text
+    return _in_ascii(text)
 
 
 def _moment(text: str) -> str:

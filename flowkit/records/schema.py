@@ -89,6 +89,11 @@ class Schema:
     def has_field(self, header: str) -> bool:
         return self._names.match(header) is not None
 
+    def may_read_number(self, header: str) -> bool:
+        """Whether a cell that looks like a number may be taken for one as it stands."""
+        field = self._accepted.get(self._names.match(header) or "")
+        return not field or (field.kind == "number" and not field.parses_itself)
+
     def applied_to(self, fields: dict[str, Type | None]) -> dict[str, Type | None]:
         """The fields that records have afterwards, if they had these."""
         return {**self.types, **{name: it for name, it in fields.items() if self._is_other(name)}}
@@ -105,8 +110,8 @@ class Schema:
             except SameField as error:
                 raise (ValueError if is_strict else Reject)(f"{error}.") from None
             chunk = _as_written(chunk, plan)
-        typed = self._by_column(chunk, plan) if plan and chunk.is_large else None
-        typed, faults = typed or self._by_record(chunk, plan or source)
+        by_column = self._by_column(chunk, plan) if plan and chunk.is_large else None
+        typed, faults = by_column or self._by_record(chunk, plan or source)
         if faults and is_strict:
             raise ValueError(next(iter(faults.values())))
         rejected: list[Rejected] = [*chunk.rejected, *(chunk.rejection(*fault) for fault in faults.items())]

@@ -15,10 +15,10 @@ from flowkit.records.columns import MANY, Array, Column, Spelled, Values, arrow
 from flowkit.records.types import ANY, JSON, NUMBERS, STRING, family
 
 SPELLING_OPTIONS = ("date_format", "decimal", "thousands", "null")
-POINT_OR_GROUP = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
+_POINT_OR_GROUP = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
 """A number such as 1.234, in which the point may be either mark."""
 _LOOKALIKES = {" ": " \u00a0\u202f\u2009", "'": "'\u2019"}
-_is_point_or_group = re.compile(POINT_OR_GROUP).fullmatch
+is_point_or_group = re.compile(_POINT_OR_GROUP).fullmatch
 
 
 @dataclass(frozen=True)
@@ -114,13 +114,11 @@ class Spelling:
 
     def _doubts(self, name: str, column: Column) -> dict[int, str]:
         """Beside decimal commas, 1.234 would pass for a number a thousand times too small."""
-        if len(column) >= MANY and not arrow.matches(column.texts(), POINT_OR_GROUP).true_count:
-            return {}
         fix = "If the point separates thousands, give the reader thousands='.'. If this is text, say so in a schema="
         return {
             index: f"{name}: {text!r} has a point, but the decimal mark is a comma. {fix}"
-            for index, text in enumerate(column.spelled())
-            if text and _is_point_or_group(text) and text not in self.nulls
+            for index, text in points_or_groups(column)
+            if text not in self.nulls
         }
 
     @cached_property
@@ -172,6 +170,13 @@ def spelling_of(date_format: Any, decimal: str | None, thousands: str | None, nu
     for each in formats:
         dates.check_format(each)
     return Spelling(formats, decimal, thousands, _several("null", null))
+
+
+def points_or_groups(column: Column) -> list[tuple[int, str]]:
+    """The cells such as 1.234, with their indexes."""
+    if len(column) >= MANY and not arrow.matches(column.texts(), _POINT_OR_GROUP).true_count:
+        return []
+    return [(index, text) for index, text in enumerate(column.spelled()) if text and is_point_or_group(text)]
 
 
 def _several(option: str, given: Any) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Schemas, and the options that say how a file spells its values."""
 
+import io
 import pickle
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone
@@ -10,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, Field, SecretStr, create_model, fi
 
 from flowkit import FlowFile, Reject
 from flowkit.processors import ConvertRecord, ValidateRecord
-from flowkit.records import CSV, JSON, JSONLines, Parquet, read
+from flowkit.records import CSV, JSON, Excel, JSONLines, Parquet, read
 from flowkit.testing import run
 
 GERMAN = {"delimiter": ";", "decimal": ",", "thousands": "."}
@@ -27,9 +28,10 @@ class Order(BaseModel):
     note: str = "none"
 
 
-@pytest.fixture(params=[1, 6000], ids=["small", "large"])
-def copies(request):
+@pytest.fixture(params=[1, 300], ids=["small", "large"])
+def copies(request, monkeypatch):
     """A large file is read by Arrow, and checked by column."""
+    monkeypatch.setattr("flowkit.records.csv_format.LARGE_FILE", 1000)
     return request.param
 
 
@@ -188,6 +190,8 @@ def test_times_as_people_spell_them(text, kind, value, copies):
         ("-999", int | None, {"null": ["n/a", "-999"]}, None),
         ("NA", str | None, {"null": "NA"}, None),
         ("NA", str, {"null": "NA"}, "NA"),
+        ("\u22125.10", Decimal, {}, Decimal("-5.10")),
+        ("\uff11\uff12", int, {}, 12),
         ("  ", float | None, {}, None),
         ("1.234,50", None, {"decimal": ",", "thousands": "."}, 1234.5),
         ("1,234", None, {"thousands": ","}, 1234),
@@ -228,6 +232,30 @@ def test_options_say_how_values_are_spelled(text, kind, options, value, copies):
 def test_a_refusal_quotes_the_cell_and_names_the_option(text, kind, options, fix, copies):
     reason = cell(text, kind, copies, delimiter="|", **options)
     assert reason.startswith("value: ") and repr(text) in reason and fix in reason
+
+
+@pytest.mark.parametrize("kind", [None, float, Decimal])
+def test_a_point_is_not_taken_for_the_decimal_mark_in_a_file_with_decimal_commas(kind, copies):
+    schema = kind and create_model("Row", weight=(kind, ...))
+    text = "price;weight\n" + "1234,50;1200\n" * copies + "2,25;1.200\n"
+    with pytest.raises(Reject, match=f"Line {copies + 2} has '1.200'.*thousands='.' to read it as 1200"):
+        records(text, CSV(schema=schema))
+    assert records(text, CSV(schema=schema, **GERMAN))[-1]["weight"] == 1200
+    assert float(records(text, CSV(schema=schema, decimal="."))[-1]["weight"]) == 1.2
+    assert records(text, CSV(schema=create_model("Row", weight=(str, ...))))[-1]["weight"] == "1.200"
+    assert records("ids;weight\n1,2;0.5\n3,4;1.200\n")[-1]["weight"] == 1.2
+
+
+def test_a_sheets_number_is_text_for_a_text_field_and_no_count_of_seconds_for_a_date():
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in (["ZIP", "At"], [12345, "15.03.2024"], [1.5, None], [date(2024, 3, 15), None], [None, "-"], [1, 45366]):
+        book.active.append(row)
+    book.save(stream := io.BytesIO())
+    model = create_model("Row", zip=(str, ...), at=(datetime | None, ...))
+    good, (bad,) = outcome(stream.getvalue(), Excel(schema=model, null="-"))
+    assert [each["zip"] for each in good] == ["12345", "1.5", "2024-03-15", ""]
+    assert good[0]["at"] == datetime(2024, 3, 15) and "day number" in bad.reason
+    assert outcome('{"zip":12345,"at":null}', JSON(schema=model))[0] == []
 
 
 def test_a_refusal_does_not_quote_a_secret():
