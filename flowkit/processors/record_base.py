@@ -39,6 +39,8 @@ class RecordProcessor(Processor):
         attributes = flowfile.attributes
         if attributes.get("rejected.step") == self.name:
             original = FORMATS.get(attributes.get("rejected.format"), FORMATS["jsonl"])
+            if self.reader and self.reader.name == original.name:
+                original = self.reader  # Its options, such as a layout, may shape the output.
             options = {name: getattr(self.reader, name) for name in ("schema", *SPELLING_OPTIONS) if self.reader}
             return Reader(flowfile, Retried(original=original, **options))
         source = read(flowfile, self.reader)

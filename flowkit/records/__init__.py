@@ -18,33 +18,45 @@ For another engine that reads CSV: `format_of(flowfile, reader)` is the format, 
 names and lines to skip, and `flowkit.records.cells` the rules for numbers and formulas as regular expressions.
 """
 
+from flowkit.records.avro import Avro
 from flowkit.records.base import Format, Reader, TextFormat, Writer
 from flowkit.records.chunk import Chunk, Record, Rejected
 from flowkit.records.csv_format import CSV, TSV
 from flowkit.records.csv_layout import Layout
-from flowkit.records.formats import ReaderProperty, WriterProperty, as_format, format_of, read
+from flowkit.records.fixed_width import FixedWidth
+from flowkit.records.formats import ReaderProperty, WriterProperty, as_format, format_of, read, register_format
 from flowkit.records.json_formats import JSON, JSONLines
+from flowkit.records.logs import CombinedLog, CommonLog, Syslog
 from flowkit.records.outputs import Outputs, output_name
 from flowkit.records.parquet import Parquet
+from flowkit.records.pattern import Pattern
 from flowkit.records.values import Number, decode_json, encode_json, snapshot, spell
 from flowkit.records.xlsx import Excel
+from flowkit.records.xml_format import XML
 
 __all__ = [
     "CSV",
     "JSON",
     "TSV",
+    "XML",
+    "Avro",
     "Chunk",
+    "CombinedLog",
+    "CommonLog",
     "Excel",
+    "FixedWidth",
     "Format",
     "JSONLines",
     "Layout",
     "Number",
     "Outputs",
     "Parquet",
+    "Pattern",
     "Reader",
     "ReaderProperty",
     "Record",
     "Rejected",
+    "Syslog",
     "TextFormat",
     "Writer",
     "WriterProperty",
@@ -54,6 +66,7 @@ __all__ = [
     "format_of",
     "output_name",
     "read",
+    "register_format",
     "snapshot",
     "spell",
 ]

@@ -96,8 +96,17 @@ class Format:
         """`like` is where the records come from. It gives the columns of a file with no records."""
         raise NotImplementedError
 
+    def check_writable(self) -> None:
+        """Raises ValueError if it cannot be a step's `writer`."""
+        if type(self).writer is Format.writer:
+            raise ValueError(f"{self.name} can be read but not written. Write another format, such as jsonl")
+
     def for_output(self) -> Format:
         """The format that records read in this one are written in, unless another is asked for."""
+        if type(self).writer is Format.writer:
+            from flowkit.records.json_formats import JSONLines
+
+            return JSONLines()
         return type(self)()
 
     def reads(self, name: str) -> bool:

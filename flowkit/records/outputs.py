@@ -12,13 +12,12 @@ from flowkit.model.flowfile import FlowFile
 from flowkit.model.identity import derived_filename
 from flowkit.records.base import Format, Reader, Refuse, Writer
 from flowkit.records.chunk import Chunk, Record, Rejected
-from flowkit.records.formats import FORMATS
+from flowkit.records.formats import FORMATS, is_extension
 
 if TYPE_CHECKING:
     from flowkit.session.session import Session
     from flowkit.store.content_writer import ContentStream
 
-_EXTENSIONS = {suffix for each in FORMATS.values() for suffix in (*each.extensions, *each.read_only_extensions)}
 _REJECTED = object()
 _MARKS = ("rejected.step", "rejected.format", "error.message", "error.step")
 
@@ -27,7 +26,7 @@ def output_name(filename: str, format: Format, label: str = "") -> str:
     """`orders.csv` as `orders.jsonl`, or with a label as `orders.large.jsonl`."""
     stem, dot, extension = filename.rpartition(".")
     suffix = dot + extension
-    if not stem or suffix.lower() not in _EXTENSIONS:
+    if not stem or not (is_extension(suffix.lower()) or suffix.lower() in format.extensions):
         stem, suffix = filename, ""
     if suffix.lower() not in format.extensions:
         suffix = format.extensions[0]

@@ -81,7 +81,7 @@ FIELDS = {
     "items": (list[Item], lambda chance: [item(chance) for _ in range(chance.randrange(3))]),
 }
 WRITERS = {"csv": CSV(), "semicolons": CSV(delimiter=";", header=False, encoding="utf-16"), "same": None}
-WRITERS |= {name: name for name in ("tsv", "json", "jsonl", "parquet")}
+WRITERS |= {name: name for name in ("tsv", "json", "jsonl", "parquet", "xml", "avro")}
 
 
 @source
