@@ -124,7 +124,7 @@ def _end_idle() -> None:
 
 
 @contextmanager
-def loading(workbook: BinaryIO, size: int, sheet: str | None, skip_rows: int) -> Iterator[Iterator[Rows]]:
+def loading(workbook: BinaryIO, size: int, kind: str, sheet: str | None, skip_rows: int) -> Iterator[Iterator[Rows]]:
     """Start to load a sheet. Going through the rows raises Reject if it cannot be read. `size` sets the limits."""
     memory = min(max(_LEAST_MEMORY, size * _MEMORY_RATIO), _MOST_MEMORY)
     seconds = 30 + 10 * size // _MB
@@ -132,7 +132,7 @@ def loading(workbook: BinaryIO, size: int, sheet: str | None, skip_rows: int) ->
         raise Reject(f"The workbook is larger than {format_size(_LARGEST)}. Save the sheet as CSV.")
     loader = _Loader.take()
     try:
-        loader.send((workbook.seek(0, os.SEEK_END), memory, seconds, sheet, skip_rows), workbook)
+        loader.send((workbook.seek(0, os.SEEK_END), memory, seconds, kind, sheet, skip_rows), workbook)
         yield _received(loader, sheet, memory, seconds)
     finally:
         if loader.has_answered and size <= SMALL:
@@ -158,6 +158,8 @@ def _received(loader: _Loader, sheet: str | None, memory: int, seconds: int) -> 
             raise Reject("The workbook has a password. Save it without one.")
         case ["damaged", cause] if not cause.startswith("Cell limit exceeded"):
             raise unreadable(cause)
+        case ["signal", signal.SIGSEGV | signal.SIGBUS]:
+            raise unreadable("it crashes the library that reads it")
         case ["signal", signal.SIGXCPU]:
             raise unreadable(f"it takes more than {seconds} s of processor time")
         case ["memory"] | ["damaged", _] | ["signal", signal.SIGABRT]:

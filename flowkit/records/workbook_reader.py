@@ -17,15 +17,18 @@ from flowkit.model.expansion import most_expanded
 from flowkit.model.units import format_size
 from flowkit.records.base import Reader
 from flowkit.records.chunk import Chunk
+from flowkit.records.ods_exact import SpaceEditor
 from flowkit.records.origins import Origins
-from flowkit.records.workbook_loader import XLS_SIGNATURE
+from flowkit.records.workbook_edits import has_edits, write_edited
 from flowkit.records.workbook_process import SMALL, Rows, loading, unreadable
 from flowkit.records.workbook_table import found_table, written_table
-from flowkit.records.xlsx_exact import ExactCopy
+from flowkit.records.xlsx_exact import sheet_editors
 
 if TYPE_CHECKING:
     from flowkit.records.xlsx import Excel
 
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_ODS_CELLS = "content.xml"
 _DAMAGED = (zipfile.BadZipFile, zlib.error, ExpatError, LookupError, ValueError, EOFError, RuntimeError, OSError)
 
 
@@ -44,27 +47,29 @@ def chunks(format: Excel, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
 
 @contextmanager
 def _rows(format: Excel, stream: BinaryIO, size: int) -> Iterator[Iterator[Rows]]:
+    with _refusing_damage():
+        archive = _archive(stream, size)
+    kind = "xls" if archive is None else "ods" if _ODS_CELLS in archive.namelist() else "xlsx"
     with ExitStack() as stack:
 
         def load(file: BinaryIO) -> Iterator[Rows]:
-            return stack.enter_context(loading(file, size, format.sheet, format.skip_rows or 0))
+            return stack.enter_context(loading(file, size, kind, format.sheet, format.skip_rows or 0))
 
-        with _refusing_damage():
-            archive = _archive(stream, size)
         # Most workbooks are read rightly as they are, so a large one starts to load while that is checked.
         batches = load(stream) if size > SMALL else None
         with _refusing_damage():
-            exact = archive and ExactCopy(archive)
-            if exact and exact.is_needed():
-                stack.close()
-                exact.write(file := stack.enter_context(TemporaryFile()))
-                stream, batches = file, None
+            if archive is not None:
+                editors = {_ODS_CELLS: SpaceEditor()} if kind == "ods" else sheet_editors(archive)
+                if has_edits(archive, editors):
+                    stack.close()
+                    stream, batches = stack.enter_context(TemporaryFile()), None
+                    write_edited(archive, editors, stream)
         yield batches or load(stream)
 
 
 def _archive(stream: BinaryIO, size: int) -> zipfile.ZipFile | None:
     """None for an xls file, which is no archive."""
-    if stream.read(len(XLS_SIGNATURE)) == XLS_SIGNATURE:
+    if stream.read(len(_XLS_SIGNATURE)) == _XLS_SIGNATURE:
         return None
     archive = zipfile.ZipFile(stream)
     # With these two methods, zipfile gives no more than a part's stated size.

@@ -1,4 +1,4 @@
-"""A copy of an xlsx workbook in which calamine reads every cell exactly.
+"""What must change in an xlsx workbook for calamine to read every cell exactly.
 
 calamine does not tell how a cell is shown, and makes a float of every number. These cells are written anew, with a type
 that leaves no doubt:
@@ -13,16 +13,14 @@ Most workbooks have none, and are only searched.
 """
 
 import re
-import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import IO, BinaryIO
 
+from flowkit.records.workbook_edits import Edit, Editor
 from flowkit.records.workbook_loader import INTEGER_MARK
 from flowkit.records.xlsx_styles import Style, cell_styles, counts_from_1904
 
-_BLOCK = 1024 * 1024
 _FEW_STYLES = 32
 _root = re.compile(rb"<([\w.-]{1,64}:|)worksheet[\s>]").search
 _attributes = re.compile(rb"""\s([\w:]++)\s*+=\s*+["']([^"'<]*+)""").findall
@@ -30,56 +28,36 @@ _is_integer = re.compile(rb"-?[0-9]{1,400}").fullmatch
 _UNUSUAL_SERIAL = rb"[-0.]|[0-9]{7}|[0-9.]++[eE]"
 
 
-class ExactCopy:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        self._styles: Mapping[int, Style] = {}
-        self._is_1904 = False
-        prefixes = {}
-        for name in archive.namelist():
-            if not (path := name.lower().replace("\\", "/").lstrip("/")).endswith(".xml"):
-                continue
-            with archive.open(name) as part:
-                if root := _root(part.read(4096)):
-                    prefixes[name] = root[1]
-                elif path == "xl/styles.xml":
-                    part.seek(0)
-                    self._styles = cell_styles(part)
-                elif path == "xl/workbook.xml":
-                    part.seek(0)
-                    self._is_1904 = counts_from_1904(part)
-        patterns = {prefix: _Patterns(prefix, self._styles) for prefix in set(prefixes.values())}
-        self._sheets = {name: patterns[prefix] for name, prefix in prefixes.items()}
+def sheet_editors(archive: zipfile.ZipFile) -> dict[str, Editor]:
+    styles: Mapping[int, Style] = {}
+    is_1904, prefixes = False, {}
+    for name in archive.namelist():
+        if not (path := name.lower().replace("\\", "/").lstrip("/")).endswith(".xml"):
+            continue
+        with archive.open(name) as part:
+            if path == "xl/styles.xml":
+                styles = cell_styles(part)
+            elif path == "xl/workbook.xml":
+                is_1904 = counts_from_1904(part)
+            elif root := _root(part.read(4096)):
+                prefixes[name] = root[1]
+    editors = {prefix: _CellEditor(prefix, styles, is_1904) for prefix in set(prefixes.values())}
+    return {name: editors[prefix] for name, prefix in prefixes.items()}
 
-    def is_needed(self) -> bool:
-        for name, patterns in self._sheets.items():
-            with self._archive.open(name) as part:
-                if any(any(self._changes(block, patterns)) for block in _blocks(part, patterns.start)):
-                    return True
-        return False
 
-    def write(self, stream: BinaryIO) -> None:
-        with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
-            for name in dict.fromkeys(self._archive.namelist()):
-                with self._archive.open(name) as part, copy.open(name, "w", force_zip64=True) as target:
-                    if patterns := self._sheets.get(name):
-                        target.writelines(self._changed(block, patterns) for block in _blocks(part, patterns.start))
-                    else:
-                        shutil.copyfileobj(part, target)
+class _CellEditor:
+    def __init__(self, prefix: bytes, styles: Mapping[int, Style], is_1904: bool) -> None:
+        self._patterns = _Patterns(prefix, styles)
+        self._styles = styles
+        self._is_1904 = is_1904
+        self.boundary = self._patterns.start
 
-    def _changed(self, block: bytes, patterns: "_Patterns") -> bytes:
-        pieces, done = [], 0
-        for start, end, cell in self._changes(block, patterns):
-            pieces += block[done:start], cell
-            done = end
-        return b"".join([*pieces, block[done:]])
-
-    def _changes(self, block: bytes, patterns: "_Patterns") -> Iterator[tuple[int, int, bytes]]:
-        for cell in patterns.suspects(block):
+    def edits(self, block: bytes) -> Iterator[Edit]:
+        for cell in self._patterns.suspects(block):
             attributes = dict(_attributes(cell["attributes"]))
             if exact := self._exact(attributes, cell["value"] or b""):
                 place = b' r="%s"' % attributes[b"r"] if b"r" in attributes else b""
-                yield cell.start(), cell.end(), patterns.cell(place, *exact)
+                yield cell.start(), cell.end(), self._patterns.cell(place, *exact)
 
     def _exact(self, attributes: Mapping[bytes, bytes], value: bytes) -> tuple[str, str] | None:
         """The type and the value that the cell should have, unless it is read rightly as it is."""
@@ -152,14 +130,3 @@ def _suspect_values(styles: Mapping[int, Style]) -> dict[bytes, list[int]]:
         midnight = rb"|[0-9]++(?:\.0*+)?<" if style.shows_time else b""
         found.setdefault(b"" if style.digits or style.is_thai else _UNUSUAL_SERIAL + midnight, []).append(index)
     return found
-
-
-def _blocks(part: IO[bytes], cell_start: bytes) -> Iterator[bytes]:
-    """No cell is cut in two, unless it is longer than a block."""
-    rest = b""
-    while block := part.read(_BLOCK):
-        block = rest + block
-        cut = block.rfind(cell_start, 1)
-        block, rest = (block[:cut], block[cut:]) if cut > 0 else (block, b"")
-        yield block
-    yield rest

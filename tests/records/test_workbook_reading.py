@@ -215,6 +215,21 @@ def test_ods_is_read_with_its_repeated_rows():
     assert lines(content) == [4, 5]
 
 
+def test_ods_keeps_its_tabs_durations_and_midnights():
+    def typed(kind, value):
+        return f'<table:table-cell office:value-type="{kind}" office:{kind}-value="{value}"/>'
+
+    rows = [
+        ods_row(*map(ods_text, "abc")),
+        ods_row(ods_text("x<text:tab/>y"), typed("time", "PT36H00M00S"), typed("date", "2024-01-02")),
+        ods_row(ods_text("x<text:line-break/>y"), typed("time", "-PT06H00M00S"), typed("date", "2024-01-02T03:00:00")),
+    ]
+    assert records(open_document("".join(rows))) == [
+        {"a": "x\ty", "b": timedelta(hours=36), "c": datetime(2024, 1, 2)},
+        {"a": "x\ny", "b": timedelta(hours=-6), "c": datetime(2024, 1, 2, 3)},
+    ]
+
+
 def test_a_wrongly_stated_extent_counts_for_nothing():
     with zipfile.ZipFile(io.BytesIO(workbook([["a", "b"], [1, 2]]))) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
