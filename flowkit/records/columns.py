@@ -154,6 +154,7 @@ class _Held(Column):
     """A column in a list or in an Arrow array, whose Python values are made once."""
 
     data: Any
+    _values: list[Any] | None = None
 
     def __init__(self, data: Any, type: Type | None) -> None:
         self.data = data
@@ -166,8 +167,11 @@ class _Held(Column):
         return type(self), (arrow.concatenated([self.data]) if self._is_arrow else self.data, self.type)
 
     def values(self) -> list[Any]:
+        values = self._values or self._made()
         # Lists and dicts are made anew, since whoever has them may change them.
-        return self._made() if family(self.type or ANY) in (JSON, "list", "struct") else self._values
+        if self.type != JSON and not isinstance(self.type, list | dict):
+            self._values = values
+        return values
 
     def take(self, indexes: Sequence[int]) -> Column:
         data = self.data.take(arrow.indexes(indexes)) if self._is_arrow else list(map(self.data.__getitem__, indexes))
@@ -183,10 +187,6 @@ class _Held(Column):
     @property
     def _is_arrow(self) -> bool:
         return not isinstance(self.data, list | tuple)
-
-    @cached_property
-    def _values(self) -> list[Any]:
-        return self._made()
 
     @abstractmethod
     def _made(self) -> list[Any]: ...

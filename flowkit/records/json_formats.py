@@ -1,5 +1,6 @@
 """JSON and JSON Lines."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -58,8 +59,9 @@ class JSONLines(TextFormat):
                         line, position = line + count, position + count
                         continue
                     for part in _parts(block):
-                        lines = part.removesuffix("\n").split("\n")
-                        chunk = _whole_block(part, lines, line, position) or _line_by_line(lines, line, position)
+                        # Three times as fast as `split`.
+                        lines = io.BytesIO(part.encode()).readlines()
+                        chunk = _whole_block(part, lines, line, position) or _line_by_line(part, line, position)
                         line, position = line + len(lines), position + len(chunk) + len(chunk.rejected)
                         yield chunk
             except _EndlessLine:
@@ -97,7 +99,7 @@ def _parts(block: str) -> Iterator[str]:
         start = end
 
 
-def _whole_block(block: str, lines: list[str], line: int, position: int) -> Chunk | None:
+def _whole_block(block: str, lines: list[bytes], line: int, position: int) -> Chunk | None:
     def decode() -> list[Record]:
         # Not decode_lines, which also takes an object on two lines, and two on one.
         return list(map(_OBJECTS.decode, lines))
@@ -112,9 +114,9 @@ def _whole_block(block: str, lines: list[str], line: int, position: int) -> Chun
     return Chunk(records, range(position, position + len(lines)), decode, lines=range(line, line + len(lines)))
 
 
-def _line_by_line(lines: list[str], first_line: int, position: int) -> Chunk:
+def _line_by_line(block: str, first_line: int, position: int) -> Chunk:
     records, texts, positions, numbers, rejected = [], [], [], [], []
-    for line, text in enumerate(lines, first_line):
+    for line, text in enumerate(block.split("\n"), first_line):
         if not text or text.isspace():
             continue
         try:

@@ -25,7 +25,7 @@ class LinesWriter(Writer):
     def types_in(self, chunk: Chunk) -> dict[str, "Type | None"]:
         if chunk.is_columnar:
             return super().types_in(chunk)
-        if self._plain.issuperset(chain.from_iterable(chunk.records)):
+        if self._plain >= set[str]().union(*chunk.records):
             return self.types
         found: dict[str, Type | None] = {}
         for name in dict.fromkeys(chain.from_iterable(chunk.records)):
