@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from flowkit.records import cells
-from flowkit.records.columns import MANY, Column, Native, Values, arrow
+from flowkit.records.columns import MANY, Column, Native, arrow
 from flowkit.records.sql_database import literal, quoted
 from flowkit.records.types import ANY, JSON, NUMBERS, STRING, Type, common, details, family
 from flowkit.records.values import encode_json
@@ -16,6 +17,9 @@ NULL, TEXT = '"NULL"', "VARCHAR"
 _JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _SIMPLE = {"bool": "BOOLEAN", "date": "DATE", "float": "DOUBLE", JSON: "JSON"}
 _DIGITS_OF_A_BIGINT, _DIGITS_OF_A_DOUBLE, _MOST_DIGITS = 18, 17, 38
+_LEAST_DIGITS = 19
+"""Products of narrower DECIMALs overflow at 18 digits. The widest get rounded where a CASE or a UNION mixes scales."""
+_SPARE_PLACES = 4
 _MOST_PLACES = 9
 """With more, numbers are taken for measurements, whose products would soon have more digits than a DECIMAL holds."""
 _DURATION = r"P(?:(\d+)D)?T?(?:([\d.]+)S)?"
@@ -31,7 +35,6 @@ class Field(NamedTuple):
     has_odd_cells: bool = False
     """Whether, beside those, there are cells that are not numbers."""
     has_one_scale: bool = True
-    digits: int = _MOST_DIGITS
     native: Any = None
     """The Arrow type in which the cells travel, if not as text."""
 
@@ -59,15 +62,18 @@ class Field(NamedTuple):
     def as_text(self) -> Field:
         return self._replace(sql_type=TEXT)
 
-    def value(self, cell: str) -> str:
+    def value(self, cell: str, *, has_spare_places: bool = False) -> str:
         """The SQL that gives the value of a cell."""
         if self.sql_type == NULL:
             return "NULL"
         if self.sql_type == self.number_type:
-            # The narrow type is many times as fast to read, but its products would overflow.
-            is_narrow = self.scale and self.digits <= _DIGITS_OF_A_BIGINT
-            narrow = f"DECIMAL({_DIGITS_OF_A_BIGINT},{self.scale})" if is_narrow else self.sql_type
-            return f"TRY_CAST({cell} AS {narrow})::{self.sql_type}"
+            if not self.scale:
+                return f"TRY_CAST({cell} AS {self.sql_type})"
+            digits, scale = map(int, details(self.sql_type))
+            spare = max(0, min(_SPARE_PLACES, _MOST_PLACES - scale, _MOST_DIGITS - digits)) * has_spare_places
+            # The narrow type is many times as fast to read.
+            narrow = _DIGITS_OF_A_BIGINT if digits == _LEAST_DIGITS else digits
+            return f"TRY_CAST({cell} AS DECIMAL({narrow},{scale}))::DECIMAL({digits + spare},{scale + spare})"
         if self.sql_type == "BLOB":
             return f"from_base64({cell})"
         if self.sql_type == "INTERVAL":
@@ -93,18 +99,28 @@ def _tokens(column: Column) -> list[str | None]:
     return [None if value is None else encode_json(value).decode() for value in column.values()]
 
 
-def sql_type(type: Type, *, is_inner: bool = False) -> str:
+@lru_cache(256)
+def _named_type(name: str) -> str:
+    return _sql_type(name)
+
+
+def sql_type(type: Type) -> str:
+    return _named_type(type) if isinstance(type, str) else _sql_type(type)
+
+
+def _sql_type(type: Type, *, is_inner: bool = False) -> str:
     if isinstance(type, list):
-        return f"{sql_type(type[0], is_inner=True)}[]"
+        return f"{_sql_type(type[0], is_inner=True)}[]"
     if isinstance(type, dict):
         if "" in type or len(set(map(str.lower, type))) < len(type):
             return "JSON"
-        return f"STRUCT({', '.join(f'{quoted(name)} {sql_type(each, is_inner=True)}' for name, each in type.items())})"
+        return f"STRUCT({', '.join(f'{quoted(name)} {_sql_type(each, is_inner=True)}' for name, each in type.items())})"
     kind, given = family(type), details(type)
     if kind == "int":
         return "HUGEINT" if type in ("int", "uint64") else "BIGINT"
     if kind == "decimal":
-        return f"DECIMAL({_MOST_DIGITS},{min(int(given[1]), _MOST_DIGITS) if given else 18})"
+        digits, scale = (min(int(each), _MOST_DIGITS) for each in given or (_MOST_DIGITS, 18))
+        return f"DECIMAL({max(digits, _LEAST_DIGITS)},{scale})"
     if kind == "timestamp" and given:
         return f"TIMESTAMP{'TZ' * (len(given) > 1)}{'_NS' * (given[0] == 'ns')}"
     if kind == "time" and given:
@@ -134,8 +150,8 @@ class Survey:
         if type is None:
             return
         kind = family(type)
-        if not self._is_declared and kind in (ANY, STRING, *NUMBERS) and (isinstance(column, Values) or kind != ANY):
-            self._are_cells = self._are_cells and _are_cells(column.values())
+        if self._are_cells and not self._is_declared and kind in (STRING, *NUMBERS):
+            self._are_cells = _are_cells(column, kind)
         if not self._is_used or (self._is_declared and not _has_open_scale(type)):
             return
         if kind in (ANY, JSON, *NUMBERS):
@@ -147,19 +163,19 @@ class Survey:
         type = self._type
         if not self._is_declared and type in (ANY, "float64"):
             type = ANY if self._are_cells else JSON
+        is_open = type and (not self._is_declared or _has_open_scale(type))
+        if is_open and not self._is_used:
+            return Field(self._name, type, TEXT)
         field = Field(self._name, type, sql_type(type) if type else NULL)
-        if type and self._is_declared and not _has_open_scale(type):
+        if not is_open:
             native = next(iter(self._natives)) if len(self._natives) == 1 and is_in_every_chunk else None
             return field._replace(native=native if native and _travels_as_it_is(native) else None)
-        if not self._is_used:
-            return field.as_text()
         if not self._scales:
             return field if self._has_values or self._is_declared else field._replace(sql_type=NULL)
         field = field._replace(
             number_type=self._number_type(),
             has_odd_cells=self._has_odd_cells,
             has_one_scale=len(self._scales) == 1 and not self._has_exponents,
-            digits=_DIGITS_OF_A_BIGINT if self._digits <= _DIGITS_OF_A_BIGINT else _MOST_DIGITS,
         )
         return field if self._has_odd_cells else field.as_number()
 
@@ -173,14 +189,14 @@ class Survey:
         if self._has_exponents or self._digits > _MOST_DIGITS or is_measured:
             return "DOUBLE"
         if scale or is_decimal:
-            return f"DECIMAL({_MOST_DIGITS},{scale})"
+            return f"DECIMAL({min(max(self._digits + 1, _LEAST_DIGITS), _MOST_DIGITS)},{scale})"
         return "BIGINT" if self._digits <= _DIGITS_OF_A_BIGINT else "HUGEINT"
 
     def _observe_cells(self, column: Column, kind: str) -> None:
-        pattern = cells.NUMBER if kind == ANY and self._are_cells else _JSON_NUMBER
+        pattern = cells.NUMBER if kind == ANY else _JSON_NUMBER
         if kind == JSON:
             texts: Sequence[str | None] = _tokens(column)
-        elif len(column) >= MANY and not isinstance(column, Values):
+        elif len(column) >= MANY:
             texts = _extremes(column.texts(), pattern)
         else:
             texts = column.spelled()
@@ -204,11 +220,15 @@ def _has_open_scale(type: Type) -> bool:
     return type in ("decimal", "int") or (family(type) == "decimal" and int(details(type)[0]) > _MOST_DIGITS)
 
 
-def _are_cells(values: list[Any]) -> bool:
-    """Whether each, as a cell that speaks for itself, would still be text or still be a number."""
-    texts = [value for value in values if type(value) is str]
-    numbers = [str(value) for value in values if value is not None and type(value) is not str]
-    return not cells.has_number(texts) and all(map(cells.is_number, numbers))
+def _are_cells(column: Column, kind: str) -> bool:
+    """Whether each value, as a cell that speaks for itself, would still be text or still be a number."""
+    if len(column) >= MANY:
+        texts = column.texts()
+        if kind == STRING:
+            return not arrow.has_number(texts)
+        return arrow.are_integers(texts) if kind == "int" else arrow.all_match(texts, cells.NUMBER)
+    present = list(filter(None, column.spelled()))
+    return not cells.has_number(present) if kind == STRING else all(map(cells.is_number, present))
 
 
 def _travels_as_it_is(kind: Any) -> bool:
@@ -220,8 +240,8 @@ def _travels_as_it_is(kind: Any) -> bool:
 def _extremes(texts: Any, pattern: str) -> list[str | None]:
     """A few of the cells, which tell as much about the column's type as all of them."""
     pc = arrow.pc
-    is_number = arrow.matches(texts, pattern)
-    found = texts.filter(pc.invert(is_number))[:1].to_pylist() if is_number.false_count else []
+    is_number = texts.is_valid() if arrow.are_integers(texts) else arrow.matches(texts, pattern)
+    found = pc.drop_null(texts.filter(pc.invert(is_number)))[:1].to_pylist() if is_number.false_count else []
     if not is_number.true_count:
         return found
     numbers = texts if is_number.true_count == len(texts) else texts.filter(is_number)

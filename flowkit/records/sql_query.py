@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import chain, combinations, islice
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from flowkit.records.sql_statement import Statement
 from flowkit.records.sql_table import PLACE, Table
 from flowkit.records.sql_tracing import ROW, TRACED, Trace, trace
 from flowkit.records.sql_uses import Uses
-from flowkit.records.types import ANY, JSON, Type, family
+from flowkit.records.types import ANY, JSON, STRING, Type
 
 _CELLS = "flowkit_cells"
 _MOST_ATTEMPTS = _MOST_PLANS = 64
@@ -43,12 +44,14 @@ class Query:
         self._database = database
         self._table = table
         self._uses = uses = Uses(name, statement, parameters, table)
-        key = statement, repr(uses.fields), *map(type, uses.values.values())
+        # A number's digits decide its type.
+        shapes = [isinstance(value, str) or re.sub("[0-9]", "0", repr(value)) for value in uses.values.values()]
+        key = statement, repr(uses.fields), frozenset(uses.numbers), *shapes
         if key not in (plans := database.remembered):
             if len(plans) >= _MOST_PLANS:
                 plans.clear()
             with self._explained():
-                plans[key] = _Planner(statement, uses.values, database).plan(list(uses.fields.values()))
+                plans[key] = _Planner(statement, uses, database).plan()
         self._plan: Plan = plans[key]
 
     @property
@@ -63,8 +66,9 @@ class Query:
 
     def chunks(self) -> Generator[Chunk, None, None]:
         plan, position = self._plan, 1
-        with self._explained(), self._result() as result:
-            for columns, place in sql_results.fetch(result, plan.outputs, is_small=self._table.is_small):
+        as_arrow = sql_results.is_best_as_arrow(plan.outputs, is_small=self._table.is_small)
+        with self._explained(), self._result(as_arrow=as_arrow) as result:
+            for columns, place in (sql_results.batches if as_arrow else sql_results.rows)(result, plan.outputs):
                 self._database.end_if_due()
                 count = len(next(iter(columns.values())))
                 chunk = Chunk.of_columns(columns, range(position, position + count))
@@ -73,20 +77,17 @@ class Query:
                 yield chunk
 
     @contextlib.contextmanager
-    def _result(self) -> Iterator[Any]:
+    def _result(self, *, as_arrow: bool) -> Iterator[Any]:
         plan, database, values = self._plan, self._database, self._uses.values
+        run = database.relation if as_arrow else database.execute
         if not self._table.is_small:
             with database.reading(self._table.as_stream(plan.sent)):
-                yield database.relation(f"WITH {_CELLS} AS NOT MATERIALIZED (FROM {INPUT}), {plan.sql}", values)
+                yield run(f"WITH {_CELLS} AS NOT MATERIALIZED (FROM {INPUT}), {plan.sql}", values)
             return
         sql, text = _inline(plan.sent, f"${INPUT}") + plan.sql, self._table.as_json(plan.sent)
-        if not sql_results.can_fetch_rows(plan.outputs):
-            yield database.relation(sql, values | {INPUT: text})
-        elif self._statement.can_be_prepared:
-            # Over a few records, planning takes several times as long as running.
-            yield database.execute_prepared(sql, text)
-        else:
-            yield database.execute(sql, values | {INPUT: text})
+        # Over a few records, planning takes several times as long as running.
+        is_prepared = self._statement.can_be_prepared and not as_arrow
+        yield database.execute_prepared(sql, text) if is_prepared else run(sql, values | {INPUT: text})
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -117,13 +118,13 @@ class Query:
 class _Planner:
     """What it finds holds for every table with the same fields."""
 
-    def __init__(self, statement: Statement, values: Mapping[str, object], database: Database) -> None:
+    def __init__(self, statement: Statement, uses: Uses, database: Database) -> None:
         self._statement = statement
-        self._values = values
+        self._uses = uses
         self._database = database
 
-    def plan(self, fields: list[Field]) -> Plan:
-        statement = self._statement
+    def plan(self) -> Plan:
+        statement, fields = self._statement, list(self._uses.fields.values())
         # With no records at all, no field is known to be missing.
         fields = fields or [Field(name, None, NULL) for name in {fold(it): it for it in statement.columns}.values()]
         fields, described = self._bound(fields)
@@ -141,7 +142,7 @@ class _Planner:
             number: field.as_text() if field.is_number or field.sql_type == NULL else field.as_number()
             for number, field in enumerate(fields)
             if fold(field.name) in self._statement.names
-            and (field.sql_type == NULL or (field.number_type and family(field.type or ANY) != "decimal"))
+            and (field.sql_type == NULL or (field.number_type and fold(field.name) not in self._uses.numbers))
         }
         choices = chain.from_iterable(combinations(others, count) for count in range(len(others) + 1))
         errors = []
@@ -159,9 +160,9 @@ class _Planner:
         has_origins = bool(traced and not traced.is_grouped)
         outputs, items, carried = [], [], set()
         for place, (name, kind) in enumerate(described, 1):
-            number = numbers.get(traced.passed.get(fold(name), "")) if traced else None
+            number = numbers.get(traced.source_of(name, place) or "") if traced else None
             if number is None:
-                outputs.append(sql_results.computed(name, kind, self._loose_type(name, kind, fields)))
+                outputs.append(self._computed(name, place, kind, fields))
                 items.append(f"#{place}")
                 continue
             outputs.append(Output(name, fields[number].type, "passed", fields[number].native))
@@ -193,7 +194,8 @@ class _Planner:
         sent, values, conditions = set(self._sent(fields)), [], ["true"]
         for number, field in enumerate(fields):
             cell = f"cell_{number}" if number in sent else "NULL"
-            values.append(f"{field.key(cell) if self._is_key(field) else field.value(cell)} AS {quoted(field.name)}")
+            value = field.value(cell, has_spare_places=self._statement.rounds_decimals)
+            values.append(f"{field.key(cell) if self._is_key(field) else value} AS {quoted(field.name)}")
             if field.has_odd_cells and field.is_number:
                 conditions.append(f"coalesce(regexp_full_match({cell}, {literal(field.number_pattern)}), true)")
         listed = ", ".join([*(values or ["NULL AS empty"]), *more])
@@ -207,22 +209,29 @@ class _Planner:
     def _is_spelled_alike(self, field: Field) -> bool:
         """Whether DuckDB spells its values as their cells do."""
         if field.sql_type == field.number_type:
-            return field.has_one_scale and field.sql_type != "DOUBLE"
+            return field.has_one_scale and field.sql_type != "DOUBLE" and not self._statement.rounds_decimals
         return field.sql_type in _SPELLED_ALIKE and not self._is_key(field)
 
-    def _loose_type(self, name: str, kind: Any, fields: list[Field]) -> Type | None:
-        """The type of a result whose type in SQL comes from what this file happens to hold, and so is not its own."""
-        statement = self._statement
-        if str(kind) == TEXT:
-            return ANY if any(fold(it.name) == statement.source_of(name) and it.type == ANY for it in fields) else None
+    def _computed(self, name: str, place: int, kind: Any, fields: list[Field]) -> Output:
+        """Its type in SQL may come from what this file happens to hold, and so differ from the next file's."""
+        statement, own = self._statement, sql_results.type_of(kind)
+        chosen = statement.source_of(name, place)
+        source = next((field for field in fields if fold(field.name) == chosen), None)
+        if source and source.type == ANY and own == STRING:
+            return Output(name, ANY, kind)
+        if kind.id != "decimal":
+            return Output(name, own, kind)
+        if source and not source.number_type and source.sql_type == str(kind):
+            return Output(name, source.type, kind)
         inputs = statement.inputs_of(name)
-        types = [it.type for it in fields if fold(it.name) in inputs and (it.number_type or "").startswith("DECIMAL")]
-        if not (types and kind.id == "decimal"):
-            return None
-        return ANY if ANY in types or JSON in types else "decimal"
+        loose = [it for it in fields if fold(it.name) in inputs and (it.number_type or "").startswith("DECIMAL")]
+        if not loose:
+            return Output(name, own, kind)
+        type = ANY if any(field.type in (ANY, JSON) for field in loose) else "decimal"
+        return Output(name, type, kind, places=max(it.scale for it in loose) if statement.rounds_decimals else None)
 
     def _describe(self, sent: Sequence[int], sql: str) -> list[tuple[str, Any]]:
-        result = self._database.execute(f"{_inline(sent, literal('[]'))}{sql} LIMIT 0", self._values)
+        result = self._database.execute(f"{_inline(sent, literal('[]'))}{sql} LIMIT 0", self._uses.values)
         return [(name, kind) for name, kind, *_ in result.description]
 
 

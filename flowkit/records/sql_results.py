@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from flowkit.records.columns import Column, Native, Spelled, Tokens, Values, arrow
-from flowkit.records.types import ANY, JSON, NAIVE, STRING, ZONED, Type
+from flowkit.records.types import ANY, JSON, NAIVE, STRING, ZONED, Type, family
 from flowkit.records.values import decode_json, spell
 
 _INTEGERS = {"tinyint": "int8", "smallint": "int16", "integer": "int32", "bigint": "int64"}
@@ -31,6 +32,7 @@ _CHUNK_BYTES = 256 * 1024
 _MOST_ROWS = 2048
 _BATCH_ROWS = 16_384
 Fetched = tuple[dict[str, Column], list["array[int]"]]
+"""Some rows: the outputs, and the columns of numbers that follow them."""
 
 
 class Output(NamedTuple):
@@ -39,43 +41,35 @@ class Output(NamedTuple):
     kind: Any
     """DuckDB's type; or "passed", for the cells of a field as they came."""
     native: Any = None
+    places: int | None = None
+    """Beyond so many, a number's last zeros are left out."""
 
     @property
     def is_passed(self) -> bool:
         return isinstance(self.kind, str)
 
 
-def computed(name: str, kind: Any, type: Type | None) -> Output:
-    return Output(name, type or _type_of(kind), kind)
-
-
-def _type_of(kind: Any) -> Type | None:
+def type_of(kind: Any) -> Type | None:
     if str(kind) == "JSON":
         return JSON
     if kind.id == "decimal":
         return "decimal({precision},{scale})".format_map(dict(kind.children))
     if kind.id == "list":
-        item = _type_of(kind.child)
+        item = type_of(kind.child)
         return JSON if item in (None, JSON) else [item or JSON]
     if kind.id == "struct":
-        fields = {name: _type_of(child) or JSON for name, child in kind.children}
+        fields = {name: type_of(child) or JSON for name, child in kind.children}
         return JSON if JSON in fields.values() or "" in fields else fields
     return _SAME_IN_ARROW.get(kind.id) or _OTHERS.get(kind.id)
 
 
-def can_fetch_rows(outputs: Sequence[Output]) -> bool:
-    """Python's datetime has no nanoseconds."""
-    return all(output.is_passed or output.kind.id not in _NANOSECONDS for output in outputs)
+def is_best_as_arrow(outputs: Sequence[Output], *, is_small: bool) -> bool:
+    """Python's datetime has no nanoseconds, and Arrow has other forms for JSON, intervals and the like."""
+    kinds = {output.kind.id for output in outputs if not output.is_passed}
+    return kinds <= {*_SAME_IN_ARROW, "decimal", "null"} and (not is_small or not kinds.isdisjoint(_NANOSECONDS))
 
 
-def fetch(result: Any, outputs: Sequence[Output], *, is_small: bool) -> Iterator[Fetched]:
-    """Some rows at a time: the outputs, and the columns of numbers that follow them."""
-    is_simple = all(it.is_passed or it.kind.id in (*_SAME_IN_ARROW, "decimal", "null") for it in outputs)
-    by_arrow = is_simple and not (is_small and can_fetch_rows(outputs))
-    return _batches(result, outputs) if by_arrow else _rows(result, outputs)
-
-
-def _batches(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
+def batches(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
     for batch in result.to_arrow_reader(_BATCH_ROWS):
         if len(batch):
             arrays = batch.columns
@@ -90,31 +84,40 @@ def _of_array(output: Output, data: Any) -> Column:
     if data.type == pa.string():
         return Tokens(data, JSON) if type == JSON else Spelled(data, type)
     if type in (ANY, "decimal"):
-        return Spelled(Native(data, type).texts(), type)
+        texts = Native(data, type).texts()
+        return Spelled(arrow.pc.replace_substring_regex(texts, _zeros(output), r"\1") if output.places else texts, type)
     try:
         return Native(data.cast(output.native or arrow.arrow_type(type)), type)
     except pa.ArrowInvalid:
-        return Spelled(data.cast(pa.string()), "int")  # A HUGEINT, as the sum of integers is.
+        # Wider than was foreseen, as a sum of integers may be.
+        return Spelled(Native(data, None).texts(), "int" if family(type) == "int" else "decimal")
 
 
-def _rows(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
+def rows(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
     wanted = 64
-    while rows := result.fetchmany(wanted):
-        lists = list(zip(*rows, strict=True))
+    while some := result.fetchmany(wanted):
+        lists = list(zip(*some, strict=True))
         columns = {output.name: _of_values(output, data) for output, data in zip(outputs, lists, strict=False)}
         yield columns, [array("I", numbers) for numbers in lists[len(outputs) :]]
-        if len(rows) < wanted:
+        if len(some) < wanted:
             return
-        wanted = min(_MOST_ROWS, _CHUNK_BYTES // len(repr(rows[-1])) + 1)
+        wanted = min(_MOST_ROWS, _CHUNK_BYTES // len(repr(some[-1])) + 1)
 
 
 def _of_values(output: Output, data: Sequence[Any]) -> Column:
     if output.is_passed and output.type != JSON and not output.native:
         return Spelled(list(data), output.type)
     if output.native or output.type in (ANY, "decimal"):
-        return Spelled([None if value is None else spell(value) for value in data], output.type)
+        texts = [None if value is None else spell(value) for value in data]
+        if output.places:
+            texts = [text and re.sub(_zeros(output), r"\1", text) for text in texts]
+        return Spelled(texts, output.type)
     decode = decode_json if output.is_passed else _decoder(output.kind)
     return Values([None if value is None else decode(value) for value in data] if decode else list(data), output.type)
+
+
+def _zeros(output: Output) -> str:
+    return rf"(\.[0-9]{{{output.places},}}?)0+$"
 
 
 def _decoder(kind: Any) -> Callable[[Any], Any] | None:

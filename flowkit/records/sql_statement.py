@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain, product
 from typing import Any, Literal, NamedTuple
 
 from flowkit.records.sql_database import connect, duckdb, fold
@@ -16,6 +17,13 @@ _SELECTING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "
 _EQUALITIES = {"COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM"}
 _GIVE_NUMBERS = {"*", "/", "//", "%", "abs", "count", "count_star", "length", "round", "sum"}
 _TAKE_NUMBERS = {"+", "-", "*", "/", "//", "%", "abs", "avg", "round", "sum"}
+_INTERPOLATE = {"mad", "median", "percentile_cont", "quantile_cont"}
+_CHOOSE_AMONG_ARGUMENTS = {"greatest", "ifnull", "least", "list_value"}
+_CHOOSE_FROM_FIRST_ARGUMENT = {
+    *("min", "max", "first", "last", "any_value", "mode", "nullif", "arg_min", "arg_max", "min_by", "max_by"),
+    *("lag", "lead", "first_value", "last_value", "nth_value"),
+}
+_STAR_OPTIONS = ("columns", "exclude_list", "qualified_exclude_list", "replace_list")
 _CHANCE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid"}
 _RANKS_EVERY_ARGUMENT = {"greatest", "least"}
 _RANKS_ARGUMENT = {"min": 0, "max": 0, "median": 0, "quantile": 0, "quantile_disc": 0} | dict.fromkeys(
@@ -32,7 +40,7 @@ class Operand(NamedTuple):
     kind: Literal["column", "parameter", "number", "text", "sum", "other"]
     """A sum or a difference may be a date as well as a number."""
     text: str = ""
-    """A name, in lower case, or a constant."""
+    """A constant, or a name in lower case. `#2` names the second column of flowfile."""
 
 
 class Comparison(NamedTuple):
@@ -66,12 +74,17 @@ class Statement:
         """Whether the columns that it does not name are at most passed on."""
         self.can_be_prepared = not self.parameters and not any(node.get("sample") for node in nodes)
         """Whether one plan serves every input. A plan fixes its parameters' types, and the seed of a sample."""
-        self._aliases = dict(_aliases(nodes))
+        functions = {node.get("function_name") for node in nodes}
+        has_choices = any(len(_choices(node)) > 1 or "setop_type" in node for node in nodes)
+        self.rounds_decimals = bool(functions & _INTERPOLATE or (has_choices and functions & {"*", "sum"}))
+        """Whether DuckDB may round a value to the scale of a column, as it does a median or a choice between sums."""
+        self._aliases: dict[str, list[Node]] = {}
+        for name, expression in _aliases(nodes):
+            self._aliases.setdefault(name, []).append(expression)
+        self._direct = set(_direct_references(nodes))
         self.comparisons = [each for node in nodes for each in self._comparisons(node)]
         """Each is here both ways round."""
-        self.ranked = {
-            each.text for node in nodes for each in map(self._operand, _ranked(node)) if each.kind == "column"
-        }
+        self.ranked = self._columns_in(each for node in nodes for each in _ranked(node))
         """The columns that are sorted as they are, or whose least or greatest is taken."""
         self.calculated = self._arguments(node for node in nodes if node.get("function_name") in _TAKE_NUMBERS)
         """The columns that it does arithmetic with."""
@@ -84,9 +97,11 @@ class Statement:
             if "class" in node and node["alias"]:
                 self._uncast.setdefault(fold(node["alias"]), set()).update(_uncast(node))
 
-    def source_of(self, name: str) -> str | None:
-        """The input's column that a name stands for, in lower case; None if the statement computes it."""
-        return self._aliases.get(fold(name), fold(name))
+    def source_of(self, name: str, place: int) -> str | None:
+        """The input's column, in lower case, that has each value of this one of the result's, if there is one."""
+        items = [_column(name)] if self.has_stars else _at(self.root, place)
+        first, *others = [each for item in items for each in self._operands(item)] or [Operand("other")]
+        return first.text if first.kind == "column" and all(other == first for other in others) else None
 
     def inputs_of(self, name: str) -> set[str]:
         """The names that a result column may get its type from, in lower case."""
@@ -96,12 +111,10 @@ class Statement:
         return found
 
     def _arguments(self, calls: Iterable[Node]) -> set[str]:
-        given = (
-            argument
-            for call in calls
-            for argument in ([call["child"]] if "child" in call else [it["expression"] for it in call["arguments"]])
-        )
-        return {each.text for each in map(self._operand, given) if each.kind == "column"}
+        return self._columns_in(each for call in calls for each in _arguments(call))
+
+    def _columns_in(self, expressions: Iterable[Node]) -> set[str]:
+        return {each.text for node in expressions for each in self._operands(node) if each.kind == "column"}
 
     def _comparisons(self, node: Node) -> Iterator[Comparison]:
         kind = node.get("type")
@@ -114,20 +127,40 @@ class Statement:
         elif kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
             (one, *others), by_order = node["children"], False
         elif node.get("function_name") == "nullif" and len(node["arguments"]) == 2:
-            (one, *others), by_order = (argument["expression"] for argument in node["arguments"]), False
+            (one, *others), by_order = _arguments(node), False
         else:
             return
-        for other in others:
-            yield Comparison(self._operand(one), self._operand(other), by_order)
-            yield Comparison(self._operand(other), self._operand(one), by_order)
+        for left, right in product(self._operands(one), chain.from_iterable(map(self._operands, others))):
+            yield Comparison(left, right, by_order)
+            yield Comparison(right, left, by_order)
+
+    def _operands(self, node: Node, entered: set[int] | None = None) -> list[Operand]:
+        """What its value may be, looking through aliases and through what only chooses among values."""
+        entered = entered or set()
+        if id(node) in entered:
+            return []
+        entered.add(id(node))
+        inner = _choices(node)
+        if node["class"] == "COLUMN_REF":
+            name = fold(node["column_names"][-1])
+            if len(node["column_names"]) > 1 and fold(node["column_names"][-2]) not in self._table_names:
+                return [Operand("other")]
+            # In `max(price) AS price`, the first is the table's. So is any other in that SELECT, but for ORDER BY's.
+            inner = [
+                aliased
+                for aliased in self._aliases.get(name, ())
+                if not any(
+                    each is node or (id(node) in self._direct and _is_named(each, name)) for each in _walk(aliased)
+                )
+            ]
+        return [each for choice in inner for each in self._operands(choice, entered)] or [self._operand(node)]
 
     def _operand(self, node: Node) -> Operand:
         match node["class"]:
             case "STAR":
                 return Operand("column", EVERY_COLUMN)
-            case "COLUMN_REF" if len(node["column_names"]) == 1 or fold(node["column_names"][-2]) in self._table_names:
-                source = self.source_of(node["column_names"][-1])
-                return Operand("other") if source is None else Operand("column", source)
+            case "COLUMN_REF":
+                return Operand("column", fold(node["column_names"][-1]))
             case "PARAMETER":
                 return Operand("parameter", node["identifier"].lower())
             case "CONSTANT" if node["literal"]["kind"] == "STRING":
@@ -138,8 +171,6 @@ class Statement:
                 return Operand("number")
             case "FUNCTION" if node["function_name"] in ("+", "-", "avg"):
                 return Operand("sum")
-            case "SUBQUERY" if len(selected := node["subquery"]["node"].get("select_list", ())) == 1:
-                return self._operand(selected[0])
         return Operand("other")
 
 
@@ -251,26 +282,81 @@ def _uncast(tree: Node) -> Iterator[str]:
     return (fold(name) for node in _of(nodes, "COLUMN_REF") if id(node) not in cast for name in node["column_names"])
 
 
-def _aliases(nodes: list[Node]) -> Iterator[tuple[str, str | None]]:
-    """Each name that the statement gives, with the column that it stands for, or None for anything else."""
+def _column(name: str) -> Node:
+    return {"class": "COLUMN_REF", "column_names": [name]}
+
+
+def _is_named(node: Node, name: str) -> bool:
+    return node.get("class") == "COLUMN_REF" and fold(node["column_names"][-1]) == name
+
+
+def _arguments(call: Node) -> list[Node]:
+    return [call["child"]] if "child" in call else [each["expression"] for each in call.get("arguments", ())]
+
+
+def _choices(node: Node) -> list[Node]:
+    """The expressions of which it gives the value of one."""
+    name = node.get("function_name", "").lower()
+    if node.get("class") == "CASE":
+        return [*(check["then_expr"] for check in node["case_checks"]), node["else_expr"]]
+    if node.get("type") == "OPERATOR_COALESCE":
+        return list(node["children"])
+    if node.get("class") == "SUBQUERY":
+        return list(node["subquery"]["node"].get("select_list", ()))[:1]
+    if name in _CHOOSE_AMONG_ARGUMENTS:
+        return _arguments(node)
+    return _arguments(node)[1:] if name == "if" else _arguments(node)[:1] if name in _CHOOSE_FROM_FIRST_ARGUMENT else []
+
+
+def _aliases(nodes: list[Node]) -> Iterator[tuple[str, Node]]:
+    """Each name that the statement gives, with what it stands for."""
     for node in nodes:
         if "class" in node and node["alias"]:
-            yield fold(node["alias"]), fold(node["column_names"][-1]) if node["class"] == "COLUMN_REF" else None
-        yield from ((fold(replaced["key"]), None) for replaced in node.get("replace_list", ()))
+            yield fold(node["alias"]), node
+        yield from ((fold(each["key"]), each["value"]) for each in node.get("replace_list", ()))
+        yield from ((fold(each["value"]), _column(each["key"]["column"])) for each in node.get("rename_list", ()))
+        names = node.get("column_name_alias") or node.get("aliases", ())
+        inner = node.get("query_node") or node.get("subquery", {}).get("node") or node
+        for place, name in enumerate(names, 1):
+            yield from ((fold(name), each) for each in _at(inner, place))
+
+
+def _direct_references(nodes: list[Node]) -> Iterator[int]:
+    """The identities of the nodes in which a name means flowfile's column before it means an alias."""
+    for node in nodes:
+        if fold(node.get("from_table", {}).get("table_name", "")) == "flowfile":
+            yield from map(id, _walk([it for key, it in node.items() if key not in ("modifiers", "having", "cte_map")]))
+
+
+def _at(query: Node, place: int) -> list[Node]:
+    """What the column of this number may be, in a query or a table."""
+    if "setop_type" in query:
+        return [each for child in query["children"] for each in _at(child, place)]
+    if fold(query.get("table_name", "")) == "flowfile":
+        return [_column(f"#{place}")]
+    items: list[Node] = query.get("select_list", [])[:place]
+    if not any(item["class"] == "STAR" for item in items):
+        return items[place - 1 :]
+    is_plain = items[0]["class"] == "STAR" and not any(items[0][key] for key in _STAR_OPTIONS)
+    return [*_at(query["from_table"], place), *items[1:]] if is_plain and _at(query["from_table"], place) else items
 
 
 def _ranked(node: Node) -> Iterator[Node]:
     yield from (order["expression"] for order in node.get("orders", ()) if order["expression"]["class"] != "STAR")
     name = node.get("function_name", "").lower()
-    arguments = [argument["expression"] for argument in node.get("arguments", ())]
     if name in _RANKS_EVERY_ARGUMENT:
-        yield from arguments
+        yield from _arguments(node)
     elif name in _RANKS_ARGUMENT:
-        yield from arguments[_RANKS_ARGUMENT[name] :][:1]
-    for modifier in node["modifiers"] if "select_list" in node else ():
+        yield from _arguments(node)[_RANKS_ARGUMENT[name] :][:1]
+    first = node["children"][0] if "setop_type" in node else node
+    items = first.get("select_list", [])
+    for modifier in node.get("modifiers", ()):
         for expression in (order["expression"] for order in modifier.get("orders", ())):
             if expression["class"] == "STAR":
-                yield from node["select_list"]
+                yield from (each for place in range(len(items)) for each in (items[place], *_at(node, place + 1)))
             elif expression.get("literal", {}).get("kind") == "INTEGER":
-                place = int(expression["literal"]["text"])
-                yield from node["select_list"][place - 1 : place]
+                yield from _at(node, int(expression["literal"]["text"]))
+            elif first is not node and expression["class"] == "COLUMN_REF":
+                name = fold(expression["column_names"][-1])
+                places = (at for at, it in enumerate(items, 1) if fold(it["alias"]) == name or _is_named(it, name))
+                yield from (each for place in places for each in _at(node, place))

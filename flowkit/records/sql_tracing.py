@@ -18,12 +18,16 @@ TRACED, ROW = "flowkit_traced", "flowkit_row"
 
 class Trace(NamedTuple):
     sql: str
-    passed: dict[str, str]
-    """For each result column that is one of the input's, its name and that of the input's, in lower case."""
+    outputs: Sequence[_Output]
     width: int | None
     """How many columns the statement gives, if that can be told."""
     is_grouped: bool
     """Whether a row may stand for several of the input's, so that ROW is only the first of those."""
+
+    def source_of(self, name: str, place: int) -> str | None:
+        """The input's column, in lower case, that a result column passes on. A repeated name ends in a number."""
+        found = self.outputs[place - 1 : place]
+        return found[0].source if found and fold(name).startswith(found[0].name) else None
 
 
 class _Output(NamedTuple):
@@ -75,8 +79,8 @@ def trace(statement: Statement, columns: Sequence[str]) -> Trace | None:
         traced = _Tracer(statement, columns).query(statement.root, {})
     except _Untraceable:
         return None
-    passed = {name: source for name, source in traced.sources.items() if source}
-    return Trace(unparse(traced.node), passed, len(traced.outputs) if traced.is_complete else None, traced.is_grouped)
+    width = len(traced.outputs) if traced.is_complete else None
+    return Trace(unparse(traced.node), traced.outputs, width, traced.is_grouped)
 
 
 class _Tracer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from itertools import islice
 
@@ -12,7 +12,7 @@ from flowkit.records import cells
 from flowkit.records.chunk import Chunk
 from flowkit.records.columns import MANY, Values, arrow
 from flowkit.records.sql_database import fold, quoted
-from flowkit.records.sql_fields import TEXT, Field
+from flowkit.records.sql_fields import NULL, TEXT, Field
 from flowkit.records.sql_statement import EVERY_COLUMN, Operand, Statement
 from flowkit.records.sql_table import Table
 from flowkit.records.types import JSON
@@ -32,9 +32,9 @@ class Uses:
         self._name = name
         self._statement = statement
         self._table = table
-        self._numbers: set[str] = set()
+        self.numbers: set[str] = set()
         """The fields that it uses as numbers."""
-        for key in statement.calculated & self.fields.keys():
+        for key in self._keys(statement.calculated):
             self._use_as_number(key)
         self.values |= {key: self._bound(key, text) for key, text in parameters.items()}
         self._compare_with_numbers()
@@ -58,8 +58,16 @@ class Uses:
             f"which is NULL where there is none; for its text write {name}::VARCHAR."
         )
 
+    def _key(self, name: str) -> str:
+        if name in self.fields or not (name.startswith("#") and name[1:].isdecimal()):
+            return name
+        return next(islice(self.fields, max(int(name[1:]) - 1, 0), None), name)
+
+    def _keys(self, names: Iterable[str]) -> set[str]:
+        return set(map(self._key, names)) & self.fields.keys()
+
     def _use_as_number(self, key: str) -> None:
-        self._numbers.add(key)
+        self.numbers.add(key)
         self.fields[key] = self.fields[key].as_number()
 
     def _bound(self, name: str, text: str) -> object:
@@ -85,33 +93,37 @@ class Uses:
         return operand.kind == "number" or is_bound_as_number or bool(field and field.is_number)
 
     def _field(self, operand: Operand) -> Field | None:
-        return self.fields.get(operand.text) if operand.kind == "column" else None
+        return self.fields.get(self._key(operand.text)) if operand.kind == "column" else None
 
     def _compare_with_numbers(self) -> None:
         """DuckDB would cast the text to the other side's type, rounding it."""
         for one, other, by_order in self._statement.comparisons:
-            if not (field := self._field(one)):
+            if not (field := self._field(one)) or field.sql_type == NULL:
                 continue
             if not (self._is_numeric(other) or (other.kind == "sum" and field.number_type)):
                 continue
             partner = self._field(other)
             are_codes = partner and partner.number_type and not (by_order or partner.scale or field.scale)
-            if partner and are_codes and field.sql_type == TEXT and other.text not in self._numbers:
+            if partner and are_codes and field.sql_type == TEXT and fold(partner.name) not in self.numbers:
                 # Whole numbers have one spelling, so as text they are equal just as often.
-                self.fields[other.text] = partner.as_text()
+                self.fields[fold(partner.name)] = partner.as_text()
                 continue
             if field.is_text and not field.number_type:
                 raise self.refusal(f"compares {field.name} with a number. {self.why_text(field)}")
             if field.is_text or not partner:
-                self._use_as_number(one.text)
+                self._use_as_number(fold(field.name))
 
     def _order(self) -> None:
         """DuckDB would sort '10' before '9'."""
         statement = self._statement
-        ranked = set(self.fields) if EVERY_COLUMN in statement.ranked else statement.ranked
-        compared = {one.text for one, _, by_order in statement.comparisons if by_order and one.kind == "column"}
-        for key, field in self.fields.items():
-            if key not in ranked | compared or not field.is_text or not self._is_mostly_numbers(field):
+        ranked = set(self.fields) if EVERY_COLUMN in statement.ranked else self._keys(statement.ranked)
+        compared = self._keys(
+            one.text for one, _, by_order in statement.comparisons if by_order and one.kind == "column"
+        )
+        for key in sorted(ranked | compared):
+            if (field := self.fields[key]).is_number:
+                self.numbers.add(key)
+            if not field.is_text or not self._is_mostly_numbers(field):
                 continue
             if key not in compared and self._is_fixed_width(field):
                 continue
@@ -125,8 +137,8 @@ class Uses:
             if not ((field := self._field(one)) and field.is_number and other.kind == "text"):
                 continue
             is_code = field.number_type and not by_order and not cells.is_number(other.text)
-            if is_code and one.text not in self._numbers:
-                self.fields[one.text] = field.as_text()
+            if is_code and fold(field.name) not in self.numbers:
+                self.fields[fold(field.name)] = field.as_text()
             elif field.sql_type != "DOUBLE" and (
                 not _looks_like_a_number(other.text) or -int(Decimal(other.text).as_tuple().exponent) > field.scale
             ):

@@ -12,7 +12,15 @@ from hypothesis import strategies as st
 from pydantic import AwareDatetime, BaseModel, Field, create_model
 
 from flowkit import Flow, FlowFile, record_processor, source
-from flowkit.processors import ConvertRecord, LookupRecord, MergeRecord, PartitionRecord, SplitRecord, ValidateRecord
+from flowkit.processors import (
+    ConvertRecord,
+    LookupRecord,
+    MergeRecord,
+    PartitionRecord,
+    QueryRecord,
+    SplitRecord,
+    ValidateRecord,
+)
 from flowkit.records import CSV, JSONLines, Parquet, read
 from flowkit.testing import run
 from tests.fuzzing import fuzz
@@ -107,6 +115,8 @@ STEPS = {
     "split": lambda **options: SplitRecord(7, **options),
     "split less": lambda **options: SplitRecord(300, **options),
     "merge": lambda **options: MergeRecord(10_000, **options),
+    "query": lambda **options: QueryRecord({"success": "SELECT * FROM flowfile WHERE id >= 0"}, **options),
+    "sort": lambda **options: QueryRecord({"success": "SELECT * FROM (FROM flowfile) ORDER BY id DESC"}, **options),
     "partition": lambda **options: PartitionRecord("group", **options),
     "lookup": lambda **options: LookupRecord("groups.csv", key="group", fields={"group": "group"}, **options),
 }

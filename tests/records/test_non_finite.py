@@ -75,7 +75,7 @@ def test_record_steps_keep_them(writer):
 def test_a_query_that_makes_them_keeps_them(name):
     step = QueryRecord({"success": f"SELECT x * '{name}'::DOUBLE AS x FROM flowfile"}, writer="jsonl")
     [result] = run(step, [FlowFile("x\n2\n2.5\n", {"filename": "a.csv"})])["success"]
-    assert result.records() == [{"x": name}] * 2
+    assert result.text == f'{{"x":"{name}"}}\n' * 2
 
 
 def test_paths_and_templates_keep_them():
