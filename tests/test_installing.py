@@ -8,7 +8,6 @@ from flowkit.installing import install_command, install_extra
 
 LIBRARIES = {
     "dask": {"distributed"},
-    "parquet": {"pyarrow"},
     "postgres": {"psycopg"},
     "sql": {"duckdb"},
     "xlsx": {"python-calamine", "xlsxwriter"},
