@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from flowkit.processors.records.partition_record import PartitionRecord as PartitionRecord
     from flowkit.processors.records.query_record import QueryRecord as QueryRecord
     from flowkit.processors.records.split_record import SplitRecord as SplitRecord
+    from flowkit.processors.records.update_record import UpdateRecord as UpdateRecord
     from flowkit.processors.scripts.execute_script import ExecuteScript as ExecuteScript
     from flowkit.processors.scripts.invoke_scripted import InvokeScriptedProcessor as InvokeScriptedProcessor
     from flowkit.processors.scripts.python_processor import PythonProcessor as PythonProcessor
@@ -105,6 +106,7 @@ _MODULES = {
     "TailFile": "files.tail_file",
     "UnpackContent": "archives.unpack",
     "UpdateAttribute": "attributes",
+    "UpdateRecord": "records.update_record",
     "ValidateRecord": "records.convert_record",
     "Wait": "control.signals",
     "WhenDone": "control.when_done",

@@ -65,6 +65,7 @@ PROPERTIES = {
     "RouteOnAttribute": {"routes": {"named": "{{ filename != '' }}"}},
     "RouteOnContent": {"routes": {"found": "a"}},
     "TailFile": {"path": "in.log"},
+    "UpdateRecord": {"fields": {"id": "{{ id }}"}},
     "ValidateRecord": {"model": Row},
     "Wait": {"signal": "go"},
     "WhenDone": {"step": processors.SplitText()},
