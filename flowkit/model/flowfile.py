@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
+from functools import cache
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import msgspec
@@ -76,6 +78,7 @@ class Shared(msgspec.Struct, frozen=True, gc=False):
 
 _HOMELESS = Shared({}, None)
 _new = object.__new__
+_ABSENT = object()
 _NO_ORIGIN = Origin(0.0, 0.0)
 
 
@@ -151,11 +154,26 @@ class FlowFile:
 
         return list(read(self, reader).records())
 
+    def json(self) -> Any:
+        """The content as a JSON value, whose numbers keep their spelling. Anything else raises Reject."""
+        return _documents().parse_document(self.content)
+
     def replace(
-        self, content: bytes | str | None = None, attributes: Mapping[str, str | None] | None = None
+        self,
+        content: bytes | str | None = None,
+        attributes: Mapping[str, str | None] | None = None,
+        *,
+        json: Any = _ABSENT,
     ) -> FlowFile:
-        """This FlowFile with new content, or with attributes merged in. None removes an attribute."""
+        """This FlowFile with new content, or with attributes merged in. None removes an attribute.
+
+        `json` is a value to write as the content, which also sets `mime.type`.
+        """
         own = self._own
+        if json is not _ABSENT:
+            if content is not None:
+                raise TypeError("replace() takes content or json=, not both.")
+            content, own = _documents().dump_document(json), {**own, "mime.type": "application/json"}
         if attributes:
             for name in attributes:
                 value = attributes[name]
@@ -256,6 +274,12 @@ class Attributes(Mapping[str, str]):
         return repr(self.copy())
 
 
+@cache
+def _documents() -> Any:
+    """An import statement in each call would cost as much as parsing a small document."""
+    return importlib.import_module("flowkit.records.documents")
+
+
 def stored_attributes(flowfile: FlowFile) -> dict[str, str]:
     """Every attribute but the uuid, which is derived."""
     shared = flowfile._shared
@@ -290,5 +314,5 @@ def as_bytes(content: object) -> bytes:
     if isinstance(content, bytes | bytearray | memoryview):
         return bytes(content)
     raise TypeError(
-        f"Content must be bytes or str, not {type(content).__name__}. Serialize it first, as with json.dumps()."
+        f"Content must be bytes or str, not {type(content).__name__}. For JSON, use flowfile.replace(json=...)."
     )

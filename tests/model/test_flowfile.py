@@ -30,7 +30,7 @@ def test_attributes_cannot_be_set_in_place():
     [
         ({"attributes": {"n": 1}}, "must be text, not int"),
         ({"attributes": {" ": "x"}}, "not blank"),
-        ({"content": {"a": 1}}, "json.dumps"),
+        ({"content": {"a": 1}}, "json="),
     ],
 )
 def test_what_cannot_be_stored_is_refused_with_the_fix(change, message):
