@@ -31,7 +31,7 @@ def tables_of(source: Reader, library: Library) -> Iterator[Table]:
     survey, types = Survey(), dict[str, "Type | None"]()
     with closing(Spool[Chunk](_IN_MEMORY)) as spool:
         for joined in _gathered(source):
-            chunk = _surveyed(joined, survey)
+            chunk = surveyed(joined, survey)
             types |= {name: common(types.get(name), column.type) for name, column in chunk.columns.items()}
             spool.add(chunk, chunk.size)
         plan = survey.plan(types)
@@ -60,7 +60,8 @@ def _joined(parts: list[Chunk]) -> Chunk:
     return whole
 
 
-def _surveyed(chunk: Chunk, survey: Survey) -> Chunk:
+def surveyed(chunk: Chunk, survey: Survey) -> Chunk:
+    """As columns that the survey has seen. Records that Arrow cannot hold are among its `rejected`."""
     try:
         columns = survey.observe(chunk.columns)
     except UnicodeEncodeError:

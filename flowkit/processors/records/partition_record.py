@@ -12,6 +12,7 @@ from pydantic import Field
 
 from flowkit import Context, Session
 from flowkit.processors.records.fields import FieldMap, required_fields
+from flowkit.processors.records.hive import Dataset, is_folder_key
 from flowkit.processors.records.pieces import PieceMaker, Pieces
 from flowkit.records import Chunk, Reader
 from flowkit.records.carried import CARRIED
@@ -30,6 +31,9 @@ class PartitionRecord(PieceMaker):
     attribute. Partitions come in the order of their first records, and each keeps its records' order. They are
     numbered from 0 in `fragment.index`, and the last carries `fragment.count`. A large input is grouped on disk.
     The input goes to `original`, or to `failure` if no record has one of the fields.
+
+    With `hive=True`, the files leave those fields out and are named as in `city=Oslo/part-....parquet`, so that
+    PutFile writes a dataset which pyarrow, DuckDB and the like read as one table.
     """
 
     copies_records = True
@@ -37,11 +41,16 @@ class PartitionRecord(PieceMaker):
     positional = ("by",)
 
     by: FieldMap = Field(min_length=1, description="A field, a list of them, or each attribute's name and its field")
+    hive: bool = Field(False, description="Whether the values go in `name=value` folders, and not in the files")
 
     def check(self) -> Iterator[str]:
         for name, field in self.by.items():
             if name in _OWN_ATTRIBUTES or not name.strip():
                 yield f"cannot put a value in the attribute {name!r}. Name another, as in by={{'group': {field!r}}}."
+            elif self.hive and not is_folder_key(name):
+                yield f"cannot name folders after {name!r}. Give it a plain name, as in by={{'group': {field!r}}}."
+            if self.hive and self.writer and self.writer.schema and field in self.writer.schema.model_fields:
+                yield f"leaves {field!r} out of the files, but its writer's schema has it. Put the schema on reader=."
 
     def on_trigger(self, session: Session, context: Context) -> None:
         flowfile = session.get()
@@ -54,6 +63,8 @@ class PartitionRecord(PieceMaker):
                 while pieces.made < groups.count and not pieces.is_full:
                     key, runs = groups.partition(pieces.made)
                     attributes = dict(zip(self.by, key, strict=True))
+                    if dataset := groups.dataset:
+                        attributes["filename"], runs = dataset.filename(key), map(dataset.shaped, runs)
                     first, second = next(runs), next(runs, None)
                     if second:
                         pieces.stream(chain([first, second], runs), attributes)
@@ -71,8 +82,11 @@ class PartitionRecord(PieceMaker):
 
     def _group(self, session: Session, source: Reader, pieces: Pieces | None) -> "_Groups":
         groups = _Groups(session, source, fields := list(self.by.values()))
+        if self.hive:
+            groups.dataset = Dataset(source, self.by, self.writer or source.format.for_output())
         try:
             for chunk in required_fields(source, fields, "to partition by"):
+                chunk = groups.dataset.observe(chunk) if groups.dataset else chunk
                 if pieces:
                     pieces.reject(chunk.rejected)
                 if len(chunk):
@@ -90,6 +104,7 @@ class _Groups:
     def __init__(self, session: Session, source: Reader, fields: list[str]) -> None:
         self.source = source
         self.count = 0
+        self.dataset: Dataset | None = None
         self._fields = fields
         self._new_folder = session.scratch_folder
         self._db: apsw.Connection | None = None

@@ -1,0 +1,104 @@
+"""Partitions as a Hive-style dataset: files of one shape, in folders named `key=value`."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from flowkit import Reject
+from flowkit.records import Chunk, Format, Reader
+from flowkit.records.columns import Column, arrow
+from flowkit.records.grouping import Key
+from flowkit.records.types import ANY, Type, common
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_LONGEST_NAME = 255
+
+# Readers pass over names that start with _ or a dot, and do not all unescape a key.
+is_folder_key = re.compile(r"[^\W_][\w .-]*").fullmatch
+
+
+class Dataset:
+    """One input's share of a dataset. It sees every chunk first, so that all its files have the same columns."""
+
+    def __init__(self, source: Reader, by: Mapping[str, str], format: Format) -> None:
+        self._by = by
+        self._name = f"part-{source.flowfile.uuid}{format.extensions[0]}"
+        self._types: dict[str, Type | None] = {}
+        self._survey: Any = None
+        if format.keeps_types:
+            from flowkit.records.arrow_tables import Survey
+
+            self._survey = Survey()
+
+    def observe(self, chunk: Chunk) -> Chunk:
+        """Gives it with the records that the dataset cannot hold among its `rejected`."""
+        chunk = self._with_nameable_keys(chunk)
+        if self._survey:
+            from flowkit.records.tables import surveyed
+
+            chunk = surveyed(chunk, self._survey)
+        for name, column in chunk.columns.items():
+            if name in self._by.values():
+                continue
+            if name in self._by:
+                raise Reject(f"The folders and a field would both be named {name!r}. Choose another name in by=.")
+            self._types[name] = common(self._types.get(name), column.type)
+        return chunk
+
+    def filename(self, key: Key) -> str:
+        return "/".join([*map(_folder, self._by, key), self._name])
+
+    def shaped(self, chunk: Chunk) -> Chunk:
+        return chunk.with_only({name: self._column(chunk, name) for name in self._types})
+
+    @cached_property
+    def _schema(self) -> Any:
+        return self._survey.plan(self._types).schema
+
+    def _column(self, chunk: Chunk, name: str) -> Column:
+        column = chunk.column(name)
+        if not self._survey:
+            return column
+        from flowkit.records.arrow_tables import column_of
+
+        # Left to itself, each file would choose a type from its own few values.
+        field, type = self._schema.field(name), self._types[name]
+        if type is None or type in (ANY, "decimal", "int"):
+            field, type = field.remove_metadata(), arrow.type_from(field.type)
+        array = column.array(type)
+        return column_of(field.with_type(array.type), array)
+
+    def _with_nameable_keys(self, chunk: Chunk) -> Chunk:
+        faults: dict[int, str] = {}
+        for name, field in self._by.items():
+            values = chunk.column(field).spelled()
+            if bad := {value: fault for value in set(values) if value and (fault := _fault(name, value))}:
+                faults |= {
+                    index: f"Its {field!r} cannot name a folder: {bad[value]}."
+                    for index, value in enumerate(values)
+                    if value in bad
+                }
+        if not faults:
+            return chunk
+        kept = chunk.take([index for index in range(len(chunk)) if index not in faults])
+        kept.rejected = [*chunk.rejected, *(chunk.rejection(*fault) for fault in faults.items())]
+        return kept
+
+
+def _folder(name: str, value: str | None) -> str:
+    if value is None:
+        return f"{name}={_NULL}"
+    # DuckDB takes the word for a null, unless it is escaped.
+    return f"{name}=%{ord(value[0]):X}{value[1:]}" if value.upper() == "NULL" else f"{name}={quote(value, safe='')}"
+
+
+def _fault(name: str, value: str) -> str | None:
+    if value == _NULL:
+        return "that word stands for a null"
+    try:
+        is_too_long = len(_folder(name, value).encode()) > _LONGEST_NAME
+    except UnicodeEncodeError:
+        return "it has half of a surrogate pair"
+    return f"escaped, it is longer than {_LONGEST_NAME} bytes" if is_too_long else None
