@@ -17,11 +17,13 @@ from pydantic import BaseModel
 from flowkit.installing import install_extra
 from flowkit.model.errors import Reject, summary
 from flowkit.model.flowfile import FlowFile
+from flowkit.model.text_piece import TextPiece
 from flowkit.model.units import format_size
 from flowkit.records.carried import Carried
 from flowkit.records.cells import GUARDED, Guard
 from flowkit.records.chunk import Chunk, Record
 from flowkit.records.origins import Origins, OriginsReader, OriginsWriter
+from flowkit.records.piece_origins import place_in_whole
 from flowkit.records.schema import Source, schema_of
 from flowkit.records.spelling import SPELLING_OPTIONS, Spelling, spelling_of
 from flowkit.records.types import Type, common
@@ -233,6 +235,7 @@ class Reader:
         format, carried = self.format.for_input(self.flowfile, self.carried), self.carried
         schema = schema_of(format.schema) if format.schema else None
         origins = OriginsReader(carried.origin) if carried.origin else None
+        piece = None if origins else TextPiece.of(self.flowfile)
         spelling = format.spelling
         # In columns, JSON's numbers would look like cells that have yet to be read.
         self.by_record |= spelling.has_marks
@@ -244,6 +247,8 @@ class Reader:
                     chunk.declare(self.carried.types)
                 if origins and chunk.rejected:
                     origins = None  # It is not read as it was written, so they cannot be matched up.
+                if piece:
+                    place_in_whole(chunk, piece)
                 if chunk.origins is None:
                     known = origins.next(len(chunk)) if origins else None
                     chunk.origins = known or Origins.of(self.name, chunk.positions, chunk.lines)

@@ -13,6 +13,7 @@ from flowkit.processors.builtin import Builtin
 from flowkit.processors.fragments import Fragments
 from flowkit.processors.text import line_marks
 from flowkit.processors.text.line_marks import BOM, LONGEST_RUN, spelled
+from flowkit.processors.text.line_origins import LineOrigins, Marks
 from flowkit.session.families import Numbered
 
 _BLOCK = 2 * 1024 * 1024
@@ -37,7 +38,8 @@ class SplitText(Builtin):
     `original`. One with a line past `max_size` goes to `failure`; splits already sent stay sent.
 
     MergeContent's defragment gives back the same bytes, with the header once. It learns what was left out from
-    attributes such as `text.removed.end`.
+    attributes such as `text.removed.end`. The splits of a CSV or JSON Lines file carry their place in it, so a record
+    that a later step rejects is known by that file and line.
     """
 
     relationships = ("splits", "original")
@@ -50,12 +52,15 @@ class SplitText(Builtin):
     remove_trailing_newlines: bool = Field(True, description="Whether a split loses its last line ending")
     max_size: Size = Field(64 * 1024**2, gt=0, description="The largest that one split may be")
 
+    def on_start(self, context: Context) -> None:
+        self._origins = LineOrigins(self.lines, self.header_lines, self.options.concurrency)
+
     def on_trigger(self, session: Session, context: Context) -> None:
         flowfile = session.get()
         assert flowfile
         with flowfile.open() as stream:
             header, start = self._header(stream)
-            offset, made = session.position or (start, 0)
+            offset, made, *passed = session.position or (start, 0)
             # Until a split is made, only blank lines can have been passed.
             offset = offset if made else start
             blank = self._blank_splits(stream, offset)
@@ -64,19 +69,33 @@ class SplitText(Builtin):
         fragments = Fragments(flowfile)
         if splits.contents:
             removed = b"" if made else BOM[: start - len(header)] + blank
-            children = self._children(session, fragments, splits, header, made, finished)
+            contents = [header + content for content in splits.contents] if header else splits.contents
+            if not made:
+                passed = self._origins.start(flowfile, blank)
+            marks = self._origins.marks(flowfile, passed, splits.contents, splits.endings, contents)
+            children = self._children(
+                session, fragments, splits._replace(contents=contents), header, made, finished, marks
+            )
+            passed = marks.passed
             session.transfer(_marked(children, removed, splits.endings), "splits")
         made += len(splits.contents)
         if finished:
             session.transfer(fragments.original(made), "original")
         else:
-            session.checkpoint(flowfile, (splits.end, made))
+            session.checkpoint(flowfile, (splits.end, made, *passed))
 
     def _children(
-        self, session: Session, fragments: Fragments, splits: _Splits, header: bytes, made: int, finished: bool
+        self,
+        session: Session,
+        fragments: Fragments,
+        splits: _Splits,
+        header: bytes,
+        made: int,
+        finished: bool,
+        marks: Marks,
     ) -> Batch:
-        contents = [header + content for content in splits.contents] if header else splits.contents
-        numbered = {"fragment.size": Numbered(list(map(len, contents)))}
+        contents = splits.contents
+        numbered = {"fragment.size": Numbered(list(map(len, contents))), **marks.numbered}
         if splits.line_counts:
             numbered["text.line.count"] = Numbered(splits.line_counts)
         fragments.common |= {
@@ -86,7 +105,7 @@ class SplitText(Builtin):
             line_marks.START: None,
             line_marks.END: spelled(splits.endings[0]),
         }
-        return fragments.fork(
+        children = fragments.fork(
             session,
             contents,
             first=made + 1,
@@ -95,6 +114,7 @@ class SplitText(Builtin):
             numbered=numbered,
             offsets=None if header else splits.offsets,
         )
+        return children.with_columns(marks.columns) if marks.columns else children
 
     def _header(self, stream: BinaryIO) -> tuple[bytes, int]:
         mark = stream.read(len(BOM))
