@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-import msgspec
 from jinja2 import nodes
 
 from flowkit.connections.errors import UnusableStore
 from flowkit.expressions import exact_json
 from flowkit.expressions.environment import environment_for
 from flowkit.expressions.errors import TemplateError
+from flowkit.expressions.half_pairs import formatted
 from flowkit.expressions.jinja import Jinja
 
 
@@ -47,4 +47,4 @@ class Document(Jinja):
 
 def _to_json(value: object, indent: int | None = None) -> str:
     data = exact_json.dump(dict(value) if isinstance(value, Mapping) else value)
-    return msgspec.json.format(data, indent=indent or 0).decode()
+    return formatted(data, indent or 0).decode()

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from flowkit.expressions.half_pairs import decoding_halves, encoding_halves
 from flowkit.expressions.jsonpath import Place
 from flowkit.expressions.non_finite import keeping_non_finite
 
@@ -23,10 +24,10 @@ class Number(float):
 
 
 _NEGATIVE_ZERO = re.compile(rb"-0(?![\d.eE])")
-_parse = msgspec.json.Decoder(float_hook=Number).decode
-_value = msgspec.json.Decoder(msgspec.Raw).decode
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_parse = decoding_halves(msgspec.json.Decoder(float_hook=Number).decode)
+_value = decoding_halves(msgspec.json.Decoder(msgspec.Raw).decode)
+_members = decoding_halves(msgspec.json.Decoder(dict[str, msgspec.Raw]).decode)
+elements = decoding_halves(msgspec.json.Decoder(list[msgspec.Raw]).decode)
 
 
 def _spelled(value: object) -> object:
@@ -37,7 +38,9 @@ def _spelled(value: object) -> object:
     raise TypeError(f"{value!r} cannot be written as JSON")
 
 
-dump = keeping_non_finite(msgspec.json.Encoder(enc_hook=_spelled).encode, _spelled, Number)
+dump = encoding_halves(
+    keeping_non_finite(msgspec.json.Encoder(enc_hook=_spelled).encode, _spelled, Number), _spelled, Number
+)
 
 
 def parse(data: bytes) -> Any:

@@ -33,7 +33,7 @@ def columns_of(block: str) -> dict[str, Column] | None:
         if pieces is None:
             return None
         return {name: _column(it, f"{key}:{space}") for name, key, it in zip(first, keys, pieces, strict=True)}
-    except (msgspec.DecodeError, RecursionError, _OtherField):
+    except (msgspec.DecodeError, RecursionError, UnicodeEncodeError, _OtherField):
         return None
 
 

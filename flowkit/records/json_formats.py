@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, NoReturn, TextIO
 
 import msgspec
 
+from flowkit.expressions.half_pairs import decoding_halves
 from flowkit.expressions.nesting import DEEPEST, TooDeep, check_depth, is_too_deep
 from flowkit.model.errors import Reject
 from flowkit.records.ahead import mapped_ahead
@@ -22,6 +23,7 @@ from flowkit.records.values import exact_float
 
 _LARGE_BLOCK = 4 * 1024 * 1024
 _OBJECTS = msgspec.json.Decoder(Record, float_hook=exact_float)
+_decode_object = decoding_halves(_OBJECTS.decode)
 _BAD_JSON = (msgspec.DecodeError, RecursionError)
 _NOT_AN_OBJECT = "is not a JSON object, so it has no fields."
 _Value = tuple[Any, str, int]
@@ -122,7 +124,7 @@ def _line_by_line(block: str, first_line: int, position: int) -> Chunk:
         try:
             check_depth(text, f"Line {line}")
             # Files that were joined end to end have a byte order mark inside.
-            records.append(_OBJECTS.decode(bare := text.removeprefix("\ufeff")))
+            records.append(_decode_object(bare := text.removeprefix("\ufeff")))
             texts.append(bare)
             positions.append(position)
             numbers.append(line)
@@ -135,7 +137,7 @@ def _line_by_line(block: str, first_line: int, position: int) -> Chunk:
                 fault += " If the file is one array, set reader='json'."
             rejected.append(Rejected(position, f"Line {line} {fault}", text, line))
         position += 1
-    return Chunk(records, positions, lambda: list(map(_OBJECTS.decode, texts)), rejected, lines=numbers)
+    return Chunk(records, positions, lambda: list(map(_decode_object, texts)), rejected, lines=numbers)
 
 
 @dataclass(frozen=True, kw_only=True)

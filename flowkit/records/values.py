@@ -10,6 +10,7 @@ from typing import Any, Self
 import msgspec
 from pydantic import BaseModel
 
+from flowkit.expressions.half_pairs import decoding_halves, encoding_halves
 from flowkit.expressions.non_finite import keeping_non_finite
 
 ZONED = "datetime with a zone"
@@ -103,9 +104,9 @@ def _decimal_text(value: Decimal) -> str:
 _SCALARS = frozenset({str, int, float, bool, type(None), Number})
 ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format=_decimal)
 """It writes NaN and infinity as null, so it is not for output."""
-encode_json = keeping_non_finite(ENCODER.encode, _plain, Number)
-encode_lines = keeping_non_finite(ENCODER.encode_lines, _plain, Number)
-decode_json = msgspec.json.Decoder(float_hook=exact_float).decode
+encode_json = encoding_halves(keeping_non_finite(ENCODER.encode, _plain, Number), _plain, Number)
+encode_lines = encoding_halves(keeping_non_finite(ENCODER.encode_lines, _plain, Number), _plain, Number)
+decode_json = decoding_halves(msgspec.json.Decoder(float_hook=exact_float).decode)
 
 
 def kind_of(value: object) -> object:

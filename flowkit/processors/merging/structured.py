@@ -1,5 +1,6 @@
 """Fragments that make no valid file in a row: the elements of a JSON array, and files of records."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import BinaryIO
@@ -7,6 +8,7 @@ from typing import BinaryIO
 import msgspec
 
 from flowkit import Batch, FlowFile, Reject
+from flowkit.expressions.half_pairs import decoding_halves
 from flowkit.processors.batch_loops import loaded_parts
 from flowkit.processors.content_io import IN_MEMORY, blocks
 from flowkit.processors.merging.bins import Members
@@ -16,7 +18,7 @@ from flowkit.processors.text.json_values import BAD_JSON
 
 _TABLES = ("text/csv", "text/tab-separated-values")
 _ADVICE = 'Use MergeRecord(strategy="defragment") for records, or set demarcator="" to join the bytes as they are.'
-_check_json = msgspec.json.Decoder(msgspec.Raw).decode
+_check_json = decoding_halves(msgspec.json.Decoder(msgspec.Raw).decode)
 
 
 def refuse_record_files(members: Members) -> None:
@@ -37,7 +39,8 @@ def are_elements(members: Members) -> bool:
     if first.get(json_marks.SPLIT) != first["fragment.identifier"]:
         return False
     return not all(
-        content.endswith(b"\n") and kind not in ("string", "document") for content, kind in _elements(members)
+        content.endswith(b"\n") and kind not in ("string", "document", "cut string")
+        for content, kind in _elements(members)
     )
 
 
@@ -90,6 +93,8 @@ def _as_json(content: bytes, kind: str | None) -> bytes:
     text = content.decode()
     if kind == "null" and not content:
         return b"null"
+    if kind == "cut string":
+        return re.sub(rb"\\(\\ud[89a-f][0-9a-f]{2})", rb"\1", msgspec.json.encode(text))
     if kind == "document" or (kind == "string" and not text.startswith(("[", "{"))):
         return msgspec.json.encode(text)
     try:

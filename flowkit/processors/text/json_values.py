@@ -8,12 +8,13 @@ from pydantic import PlainValidator
 
 from flowkit import FlowFile, Reject
 from flowkit.expressions.bounded import TooSlow
+from flowkit.expressions.half_pairs import decoding_halves
 from flowkit.expressions.jsonpath import JsonPath, compile_path
 from flowkit.expressions.nesting import TooDeep, check_depth
 from flowkit.processors.content_io import whole
 
 BAD_JSON = (ValueError, RecursionError)
-_string = msgspec.json.Decoder(str).decode
+_string = decoding_halves(msgspec.json.Decoder(str).decode)
 
 
 def as_path(value: object) -> JsonPath:
@@ -51,5 +52,6 @@ def not_json(error: Exception) -> Reject:
 def bare(value: bytes, null: Null) -> bytes:
     """A JSON value as content: a string loses its quotes, and all else stays as it was written."""
     if value[0] == 0x22:
-        return _string(value).encode()
+        # UTF-8 has no half of a surrogate pair, so that keeps its escape.
+        return str.encode(_string(value), errors="backslashreplace")
     return null.encode() if value == b"null" else value

@@ -70,7 +70,9 @@ class RenderTemplate(Builtin):
             try:
                 if reads_json:
                     values["json"] = exact_json.parse(json_text(flowfile, self.max_size))
-                return "success", flowfile.replace(document.render_with(flowfile.attributes, values), typed)
+                text = document.render_with(flowfile.attributes, values)
+                # UTF-8 has no half of a surrogate pair, so that keeps its escape.
+                return "success", flowfile.replace(text.encode(errors="backslashreplace"), typed)
             except TemplateError as error:
                 raise Reject(str(error)) from None
             except BAD_JSON as error:
