@@ -21,6 +21,7 @@ from flowkit.records.origins import Origins
 from flowkit.records.row_matching import are_equal, matching_rows
 from flowkit.records.spool import Spool
 from flowkit.records.types import ANY, JSON, STRING, Type, common
+from flowkit.records.whole_characters import with_whole_characters
 
 _TABLE_BYTES = 8 * 1024 * 1024
 _IN_MEMORY = 128 * 1024 * 1024
@@ -65,24 +66,11 @@ def surveyed(chunk: Chunk, survey: Survey) -> Chunk:
     try:
         columns = survey.observe(chunk.columns)
     except UnicodeEncodeError:
-        chunk = _without_half_characters(chunk)
+        chunk = with_whole_characters(chunk)
         columns = survey.observe(chunk.columns)
     settled = Chunk.of_columns(columns, range(1, len(chunk) + 1), chunk.rejected)
     settled.origins = chunk.origins
     return settled
-
-
-def _without_half_characters(chunk: Chunk) -> Chunk:
-    kept, rejected = [], list(chunk.rejected)
-    for index, record in enumerate(chunk.records):
-        try:
-            "".join(each for each in (*record, *record.values()) if type(each) is str).encode()
-            kept.append(index)
-        except UnicodeEncodeError:
-            rejected.append(chunk.rejection(index, "It has half of a surrogate pair, which a table cannot hold."))
-    whole = chunk.take(kept)
-    whole.rejected = rejected
-    return whole
 
 
 class Table:

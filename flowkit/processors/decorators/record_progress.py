@@ -63,7 +63,7 @@ class Progress:
         return Part(chunk, self._relationships) if chunk else None
 
     def save(self, part: Part) -> None:
-        import cloudpickle
+        import cloudpickle  # type: ignore[import-untyped]
 
         data = None
         try:
