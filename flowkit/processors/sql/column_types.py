@@ -22,20 +22,32 @@ class ColumnType:
     is_array: bool = False
     """If so, the other fields describe an element."""
     sql: str = ""
+    parts: tuple["ColumnType", ...] = ()
+    """A composite type's fields, or the type of a range's bounds."""
 
 
 # SQLAlchemy's own account of a domain lacks its length, scale and zone.
-_POSTGRESQL_COLUMNS = """
-WITH RECURSIVE layers(name, type, modifier, is_array, depth) AS (
-    SELECT attname, atttypid, atttypmod, false, 0 FROM pg_attribute
-    WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped
+_POSTGRESQL_TYPES = """
+WITH RECURSIVE layers(place, name, type, modifier, is_array, depth) AS (
+    SELECT *, false, 0 FROM ({}) given
     UNION ALL
-    SELECT name, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+    SELECT place, name, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
         CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END, is_array OR typtype != 'd', depth + 1
     FROM layers JOIN pg_type ON pg_type.oid = type WHERE typtype = 'd' OR typinput = 'array_in'::regproc
 )
-SELECT DISTINCT ON (name) name, format_type(type, modifier), is_array FROM layers ORDER BY name, depth DESC
+SELECT DISTINCT ON (place) name, format_type(type, modifier), is_array, typtype, type
+FROM layers JOIN pg_type ON pg_type.oid = type ORDER BY place, depth DESC
 """
+_ATTRIBUTES = """
+SELECT attnum, attname, atttypid, atttypmod FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid =
+"""
+_BOUNDS = "SELECT 1, 'bound', rngsubtype, -1 FROM pg_range WHERE CAST(:of AS oid) = "
+# By `typtype`: the kind, and the query for its parts.
+_WITH_PARTS = {
+    "c": ("composite", _ATTRIBUTES + "(SELECT typrelid FROM pg_type WHERE oid = CAST(:of AS oid))"),
+    "r": ("range", _BOUNDS + "rngtypid"),
+    "m": ("multirange", _BOUNDS + "rngmultitypid"),
+}
 _POSTGRESQL_KINDS = {
     **dict.fromkeys(("smallint", "integer", "bigint"), "integer"),
     **dict.fromkeys(("text", "character varying", "bpchar", "citext"), "text"),
@@ -85,8 +97,7 @@ _MYSQL_KINDS = {
 def column_types(database: sa.Connection, table: sa.Table, reflected: Mapping[str, Any]) -> dict[str, ColumnType]:
     """`reflected` is what SQLAlchemy's inspector says of each column."""
     if database.dialect.name == "postgresql":
-        columns = database.execute(sa.text(_POSTGRESQL_COLUMNS), {"table": quoted_name(table)}).all()
-        return {name: replace(_of_postgresql(database, sql), is_array=is_array) for name, sql, is_array in columns}
+        return _postgresql_types(database, _ATTRIBUTES + "to_regclass(:of)", quoted_name(table))
     if database.dialect.name in mysql.DIALECTS:
         return _of_mysql(database, table, reflected)
     types = {name: ColumnType(kind_of_column(column["type"])) for name, column in reflected.items()}
@@ -107,6 +118,18 @@ def quoted_name(table: sa.Table) -> str:
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _postgresql_types(database: sa.Connection, query: str, of: str | int) -> dict[str, ColumnType]:
+    types = {}
+    for name, sql, is_array, sort, oid in database.execute(sa.text(_POSTGRESQL_TYPES.format(query)), {"of": of}).all():
+        if sort in _WITH_PARTS:
+            kind, parts = _WITH_PARTS[sort]
+            column = ColumnType(kind, sql=sql, parts=tuple(_postgresql_types(database, parts, oid).values()))
+        else:
+            column = _of_postgresql(database, sql)
+        types[name] = replace(column, is_array=is_array)
+    return types
 
 
 def _of_postgresql(database: sa.Connection, sql: str) -> ColumnType:

@@ -18,6 +18,7 @@ import msgspec
 
 from flowkit.connections import mysql
 from flowkit.connections.sql_statements import for_sqlite
+from flowkit.processors.sql import literals
 from flowkit.processors.sql.column_types import ColumnType
 from flowkit.processors.sql.moments import in_iso_8601
 from flowkit.records import decode_json, encode_json, spell
@@ -61,6 +62,8 @@ def converter(column: ColumnType, dialect: str, date_formats: Sequence[str] = ()
     dialect, kind = "mysql" if dialect in mysql.DIALECTS else dialect, column.kind
     convert, wanted = _CONVERTERS[kind]
     convert = _OF_DIALECT.get((dialect, kind), convert)
+    if column.parts:
+        convert = partial(_with_parts, kind, [_part_converter(each, date_formats) for each in column.parts])
     if beyond := _BEYOND_PYTHON.get((dialect, kind)):
         convert = partial(_or_as_it_is, convert, re.compile(beyond, re.ASCII).fullmatch)
     if kind in ("date", "timestamp", "zoned", "time", "zoned time"):
@@ -306,7 +309,7 @@ def _array(convert: Convert, kind: str, value: Any) -> str:
         except ValueError as wanted:
             raise _Altered(f"a list in which each element is {wanted}") from None
         text = rf"\x{item.hex()}" if type(item) is bytes else str(item)
-        return "NULL" if item is None else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        return "NULL" if item is None else literals.quoted_part(text)
 
     def respelled(found: re.Match[str]) -> str:
         return found[0] if found[0].upper() == "NULL" else element(re.sub(r"(?s)\\(.)", r"\1", found[2] or found[1]))
@@ -316,6 +319,24 @@ def _array(convert: Convert, kind: str, value: Any) -> str:
     if not isinstance(items := decode_json(value) if isinstance(value, str) else value, list):
         raise ValueError
     return "{" + ",".join(map(element, items)) + "}"
+
+
+def _part_converter(part: ColumnType, date_formats: Sequence[str]) -> literals.Respell:
+    convert = converter(part, "postgresql", date_formats)
+
+    def respelled(text: str) -> str | None:
+        try:
+            return None if (value := convert(text)) is None else str(value)
+        except ValueError as wanted:
+            raise _Altered(f"as its {part.sql} part {wanted}") from None
+
+    return str if part.kind in ("bytes", "json", "other") else respelled
+
+
+def _with_parts(kind: str, parts: Sequence[literals.Respell], value: Any) -> str:
+    if kind == "composite":
+        return literals.composite(parts, spell(value))
+    return literals.ranges(parts[0], spell(value), are_several=kind == "multirange")
 
 
 def _sqlite_float(value: Any) -> float:
@@ -417,6 +438,9 @@ _NUMBER = "a number, such as 1234.5"
 _CONVERTERS: dict[str, tuple[Convert, str]] = {
     **dict.fromkeys(("text", "padded text", "short text", "enum", "set", "money", "interval"), (spell, "text")),
     "other": (spell, "text"),
+    "composite": (spell, "a value for each of its fields, as in (1,a)"),
+    "range": (spell, "a range, such as [1,5)"),
+    "multirange": (spell, "ranges, such as {[1,5),[7,9)}"),
     "number or text": (_sqlite_number_or_text, "text"),
     "integer": (_integer, "a whole number"),
     "integer or boolean": (_integer_or_boolean, "true, false or a whole number"),

@@ -49,7 +49,7 @@ def can_copy(layout: Layout, types: Sequence[ColumnType]) -> bool:
         and layout.delimiter in DELIMITERS
         and layout.quote == '"'
         and not (layout.spaced or layout.unnamed or layout.escape)
-        and not any(each.is_array or each.kind == "bytes" or is_cut_interval(each) for each in types)
+        and not any(each.is_array or each.parts or each.kind == "bytes" or is_cut_interval(each) for each in types)
     )
 
 

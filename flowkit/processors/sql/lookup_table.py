@@ -80,7 +80,7 @@ class _TableRows:
             for start in range(0, len(wanted), _KEYS_AT_ONCE):
                 for record in self._records(database, wanted[start : start + _KEYS_AT_ONCE]):
                     # The database may find more than was asked for: to MySQL, "a" is "A".
-                    own = key_from([spell(record[name]) for name in self._key])
+                    own = key_from([spell(record.get(name)) for name in self._key])
                     for key in {key for values in self._values(own) for key in spellings.get(values, ())}:
                         its_rows = found.setdefault(key, [record])
                         if len(its_rows) > 1 or record != its_rows[0]:

@@ -1,8 +1,8 @@
 """A FlowFile's records, as PutDatabaseRecord reads them."""
 
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
-from typing import BinaryIO
 
 from flowkit.records import CSV, Chunk, Reader
 from flowkit.records.carried import CHECKSUM, Carried
@@ -68,20 +68,19 @@ class _Undescribed(Reader):
         format, flowfile = self.format, self.flowfile
         plain = Reader(flowfile, replace(format, schema=None) if format.schema else format)
         doubtful: tuple[str | None, ...] = (_NO_VALUES,)
-        with flowfile.open() as stream:
-            if _is_result(self):
-                layout, doubtful = format.layout(stream), (_NO_VALUES, None)
-                plain.carried = Carried(format={"delimiter": layout.delimiter, "quote": format.quote})
-            lines = self._lines(stream)
+        if _is_result(self):
+            with flowfile.open() as stream:
+                plain.carried = Carried(format={"delimiter": format.layout(stream).delimiter, "quote": format.quote})
+            doubtful = (_NO_VALUES, None)
+        with closing(self._lines()) as lines:
             for chunk in plain:
-                self.columns, self.empty_rows = plain.columns, plain.empty_rows
+                self.columns = plain.columns
                 _mend(chunk, doubtful, lines, format.quote)
                 yield schema_of(format.schema).typed(chunk) if format.schema else chunk
-            self.columns, self.empty_rows = plain.columns, plain.empty_rows
-            lines.close()
+        self.columns, self.empty_rows = plain.columns, plain.empty_rows
 
-    def _lines(self, stream: BinaryIO) -> Generator[tuple[int, str], None, None]:
-        with self.format.text(stream, errors="replace") as text:
+    def _lines(self) -> Generator[tuple[int, str], None, None]:
+        with self.flowfile.open() as stream, self.format.text(stream, errors="replace") as text:
             yield from enumerate(text, 1)
 
 

@@ -49,6 +49,13 @@ EXTREMES = {
         "UUID": ["gen_random_uuid()"],
         "INET": ["'10.0.0.1/8'", "'::1'"],
         "BIT(3)": ["'001'"],
+        "TSTZRANGE": ["'[2024-01-01 10:00:00.5+02,infinity)'", "'empty'", "'(,)'"],
+        "NUMMULTIRANGE": ["'{[1.10,2), (3,]}'", "'{}'"],
+        "thing": [
+            r"""ROW('a "b",\)', 1.5, '\x00', '{1,NULL}', '[1,2]', true)""",
+            "ROW('', NULL, '', '{}', NULL, NULL)",
+        ],
+        "thing[]": [r"""ARRAY[ROW('"\', 1, NULL, '{1}', 'empty', false)::thing, NULL]"""],
         "JSONB": ["""'{"a": [1.10, null, 12345678901234567890.123]}'""", "'[]'"],
         "TEXT[]": ["""'{"", NULL, "NULL", "a,\\"b\\\\"}'""", "'{}'", "'{{a},{b}}'"],
         "BYTEA[]": [r"ARRAY['\x00ff'::bytea, '']"],
@@ -93,6 +100,11 @@ SERVERS = [
     ("TIME(6)", ["10:00:00.123456000"], ["10:00:00.1234567"]),
     ("DATE", ["2024-01-01T00:00"], ["2024-01-01T00:00:00.000000001", "2024-01-01 10:00"]),
 ]
+OWN_TYPES = [
+    "CREATE DOMAIN amount AS NUMERIC(10, 2)",
+    "CREATE DOMAIN price AS amount",
+    "CREATE TYPE item AS (p price, s VARCHAR(2))",
+]
 LIMITS = {
     "sqlite": [
         *NUMBERS,
@@ -109,6 +121,10 @@ LIMITS = {
         ("INTERVAL", ["0.000001 s"], ["0.0000001 s"]),
         ("INTERVAL DAY", ["2 days"], ["2 days 3 hours"]),
         ("NAME", ["x" * 63], ["x" * 64]),
+        ("DATERANGE", ["[2024-01-01,)", "empty"], ["[2024-01-01 10:00,)", "[01/02/2024,)", "[1"]),
+        ("TSMULTIRANGE", ["{[2024-01-01 10:00:00.5,)}"], ['{empty, ["2024-01-01 10:00:00.1234567",)}']),
+        ("item", ["(1.50,ab)", "(,)", '("1.5","a""")'], ["(1.505,a)", '(1."505",a)', "(1,ab )", "(1)"]),
+        ("item[]", ['{"(1.5,a)"}', '["(1,a)"]'], ['{"(1.505,a)"}']),
         ("price", ["1.5"], ["1.505"]),
         ("price[]", ["{1.5, NULL}", "[1.5]", "[0:0]={1}"], ["{1.505}", '{"1.505"}', "[[1.505]]", "1"]),
         ("VARCHAR(2)[]", ['["a "]'], ['["ab "]', '{"ab "}']),
@@ -149,6 +165,8 @@ def csv(cells):
 def fill_with_extremes(db):
     """Gives the columns' types by their names."""
     extremes = EVERYWHERE | EXTREMES[db.engine.name]
+    if db.engine.name == "postgresql":
+        db("CREATE TYPE thing AS (s TEXT, n NUMERIC(4, 2), b BYTEA, l INT[], r INT4RANGE, ok BOOL)")
     types = {f"c{at}": sql for at, sql in enumerate(extremes)}
     columns = ", ".join(f"{name} {sql}" for name, sql in types.items())
     rows = [[str(id), *([*each, *["NULL"] * 7][id] for each in extremes.values())] for id in range(7)]
@@ -191,7 +209,7 @@ def test_a_new_table_holds_them_all(db):
 
 def test_a_value_that_a_column_would_change_is_a_bad_row(db):
     if db.engine.name == "postgresql":
-        db("CREATE DOMAIN amount AS NUMERIC(10, 2)", "CREATE DOMAIN price AS amount")
+        db(*OWN_TYPES)
     for number, (sql, good, bad) in enumerate(LIMITS[db.engine.name]):
         db(f"CREATE TABLE t{number} (id INT, v {sql})")
         load(db, f"t{number}", csv(enumerate(good + bad)), bad_rows="reject")
@@ -199,7 +217,7 @@ def test_a_value_that_a_column_would_change_is_a_bad_row(db):
 
 
 def test_a_large_csv_file_has_the_same_bad_rows(pg):
-    pg("CREATE DOMAIN amount AS NUMERIC(10, 2)", "CREATE DOMAIN price AS amount")
+    pg(*OWN_TYPES)
     for number, (sql, good, bad) in enumerate(LIMITS["postgresql"]):
         pg(f"CREATE TABLE t{number} (id TEXT, v {sql})")
         files = [csv([*[("x" * 999, good[0])] * 40, ("last", cell)]) for cell in good + bad]
