@@ -14,11 +14,13 @@ from flowkit.processors.sql.column_types import ColumnType, quoted, quoted_name
 from flowkit.processors.sql.converting import CODE, converter, keeps_empty
 from flowkit.processors.sql.kinds import DATE, ZONE
 from flowkit.records import Layout
+from flowkit.records.csv_doubts import swallows_rows
 from flowkit.records.csv_layout import DELIMITERS
 
 _BLOCK = 128 * 1024
 _LONGEST_ROW = 8 * _BLOCK
 _SURE_DIGITS = {"single": 6, "float": 15}
+_has_break_in_quotes = re.compile(rb'(?:[^"]*+"[^"\r\n]*+")*+[^"]*+"').match
 # COPY is refused by views and under row-level security, and passes over rules.
 _TAKES_COPY = """
 SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(oid)
@@ -48,7 +50,7 @@ def can_copy(layout: Layout, types: Sequence[ColumnType]) -> bool:
         codecs.lookup(layout.encoding).name == "utf-8"
         and layout.delimiter in DELIMITERS
         and layout.quote == '"'
-        and not (layout.spaced or layout.unnamed or layout.escape)
+        and not (layout.spaced or layout.unnamed or layout.escape or layout.has_decimal_commas)
         and not any(each.is_array or each.parts or each.kind == "bytes" or is_cut_interval(each) for each in types)
     )
 
@@ -67,7 +69,7 @@ def copy_file(
     layout: Layout,
 ) -> int:
     """Send the file while checking that it is plain, which runs beside the server's own work. Gives the row count."""
-    plain_rows = _PlainRows(layout.delimiter, types)
+    plain_rows = _PlainRows(layout, types)
     stream.seek(0)
     if stream.read(3) != codecs.BOM_UTF8:
         stream.seek(0)
@@ -106,8 +108,8 @@ class _PlainRows:
     vouches for nearly all rows. Where it cannot, as for a float of 17 digits, the cells in doubt are converted.
     """
 
-    def __init__(self, delimiter: str, types: Sequence[ColumnType]) -> None:
-        self._delimiter, between = delimiter, re.escape(delimiter)
+    def __init__(self, layout: Layout, types: Sequence[ColumnType]) -> None:
+        self._layout, between = layout, re.escape(layout.delimiter)
         readable, sure = zip(*(_cell_patterns(each, between) for each in types), strict=True)
         self._readable, self._sure = (
             re.compile(rf'(?:(?![{between} \t"]*+[\r\n]|\\){between.join(cells)}\r?\n)*+'.encode())
@@ -120,15 +122,20 @@ class _PlainRows:
     def end(self, block: bytes) -> int:
         start = match.end() if (match := self._sure.match(block)) else 0
         end = match.end() if self._doubtful and (match := self._readable.match(block, start)) else start
-        if end > start:
-            try:
-                rows = csv.reader(io.StringIO(block[start:end].decode(), newline=""), delimiter=self._delimiter)
-                columns = list(zip(*rows, strict=True))
+        try:
+            if end > start:
+                columns = list(zip(*self._rows(block[start:end]), strict=True))
                 for at, convert in self._doubtful.items():
                     list(map(convert, set(columns[at])))
-            except (ValueError, csv.Error):
-                raise NotPlain from None
+            is_suspect = not self._layout.trusts_quotes and b'"' in block and _has_break_in_quotes(block, 0, end)
+            if is_suspect and any(swallows_rows(row, self._layout.delimiter) for row in self._rows(block[:end])):
+                raise NotPlain
+        except (ValueError, csv.Error):
+            raise NotPlain from None
         return end
+
+    def _rows(self, lines: bytes) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(lines.decode(), newline=""), delimiter=self._layout.delimiter)
 
 
 def _cell_patterns(column: ColumnType, between: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -107,10 +107,14 @@ def column_of(values: list[Any], declared: Type | None) -> Column:
         return Values(values)
     kind, classes = family(declared), set(map(type, values)) - {type(None)}
     if kind == "decimal" and classes and classes <= {int, float}:
-        values = _decimals(values, int((details(declared) or [0])[-1]))
+        values = _decimals(values, int((details(declared) or ["0"])[-1]))
     elif kind == "date" and classes == {str} and all(value is None or _is_date(value) for value in values):
         with suppress(ValueError):
             values = [value and date.fromisoformat(value) for value in values]
+    elif declared == ZONED and classes == {datetime}:
+        # Before there were time zones, offsets had seconds, which ISO 8601 cannot spell.
+        with suppress(OverflowError):
+            values = [value.astimezone(UTC) if value and value.utcoffset().seconds % 60 else value for value in values]
     elif declared in (STRING, [STRING]) and not classes <= {str, bytes}:
         values = list(map(_as_text, values))
     column = Values(values, declared)

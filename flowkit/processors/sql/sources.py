@@ -4,11 +4,12 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
+from flowkit import FlowFile
 from flowkit.records import CSV, Chunk, Reader
 from flowkit.records.carried import CHECKSUM, Carried
 from flowkit.records.columns import Spelled
 from flowkit.records.schema import schema_of
-from flowkit.records.types import ANY, JSON, STRING
+from flowkit.records.types import ANY, JSON, STRING, Type
 
 _NO_VALUES = r"\N"
 _ROW_COUNTS = ("executesql.row.count", "querydbtable.row.count")
@@ -18,10 +19,10 @@ def typed_source(source: Reader) -> Reader:
     """With the types that the FlowFile carries. An empty cell is NULL, also with `all_text`."""
     flowfile, format = source.flowfile, source.format
     if isinstance(format, CSV):
-        format = replace(format, all_text=False) if format.all_text else format
+        format = replace(format, all_text=False, decimal=format.decimal or ".") if format.all_text else format
         is_described = CHECKSUM in flowfile.attributes or not format.spells_plainly
         may_have_marks = not is_described and (_is_result(source) or not format.schema)
-        source = (_Undescribed if may_have_marks else Reader)(flowfile, format)
+        source = _Undescribed(flowfile, format) if may_have_marks else Reader(flowfile, format)
     source.by_record = True
     return source
 
@@ -33,7 +34,7 @@ def spelled_source(source: Reader) -> Reader:
     """
     source = typed_source(source)
     if not (source.format.schema or source.format.keeps_types):
-        types = {name: type for name, type in source.carried.types.items() if type in ("bytes", JSON)}
+        types: dict[str, Type] = {name: it for name, it in source.types.items() if it in ("bytes", JSON)}
         source.carried, source.types = source.carried._replace(types=types), types
     return source
 
@@ -64,14 +65,18 @@ class _Undescribed(Reader):
 
     format: CSV
 
-    def __iter__(self) -> Iterator[Chunk]:
-        format, flowfile = self.format, self.flowfile
-        plain = Reader(flowfile, replace(format, schema=None) if format.schema else format)
-        doubtful: tuple[str | None, ...] = (_NO_VALUES,)
+    def __init__(self, flowfile: FlowFile, format: CSV) -> None:
+        super().__init__(flowfile, format)
         if _is_result(self):
             with flowfile.open() as stream:
-                plain.carried = Carried(format={"delimiter": format.layout(stream).delimiter, "quote": format.quote})
-            doubtful = (_NO_VALUES, None)
+                delimiter = replace(format, skip_lines=0).layout(stream).delimiter
+            self.carried = Carried(format={"delimiter": delimiter, "quote": format.quote})
+
+    def __iter__(self) -> Iterator[Chunk]:
+        format = self.format
+        plain = Reader(self.flowfile, replace(format, schema=None) if format.schema else format)
+        plain.carried = self.carried
+        doubtful = (_NO_VALUES, None) if _is_result(self) else (_NO_VALUES,)
         with closing(self._lines()) as lines:
             for chunk in plain:
                 self.columns = plain.columns

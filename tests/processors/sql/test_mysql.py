@@ -1,6 +1,6 @@
 import json
 import sys
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 import pytest
@@ -82,7 +82,7 @@ def test_times_are_in_utc_whatever_the_servers_zone(my):
     assert my("SELECT UNIX_TIMESTAMP(at) FROM t") == [(noon.timestamp(),)]
     parameters = {"at": noon.astimezone(timezone(timedelta(hours=5)))}
     step = ExecuteSQL("SELECT at, TIME '10:30' t FROM t WHERE at = :at", parameters=parameters, connection=my.url)
-    assert run(step, connections="real")["success"][0].records() == [{"at": "2024-01-01T12:00:00Z", "t": "10:30:00"}]
+    assert run(step, connections="real")["success"][0].records() == [{"at": noon, "t": time(10, 30)}]
 
 
 @pytest.mark.parametrize(

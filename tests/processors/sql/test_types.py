@@ -1,7 +1,7 @@
 """Types and origins go from a database into records, and from records into a database."""
 
 import io
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import product
 from uuid import UUID
@@ -144,6 +144,13 @@ def test_bare_json_values_are_copied_as_they_are(pg, writer, create):
     )
     assert not load(pg, *query(pg, "SELECT * FROM a", writer=writer, max_rows=1), create_table=create)["failure"]
     assert pg("SELECT j::text FROM t ORDER BY id") == [(each,) for each in documents]
+
+
+@pytest.mark.parametrize("writer", ["parquet", "csv"])
+def test_a_moment_from_before_time_zones_keeps_its_seconds(pg, writer):
+    pg.url += "%20-cTimeZone%3DEurope/Berlin"
+    (result,) = query(pg, "SELECT timestamptz '1850-01-01 10:00Z' AS t", writer=writer)
+    assert result.records() == [{"t": datetime(1850, 1, 1, 10, tzinfo=UTC)}]
 
 
 class Order(BaseModel):
