@@ -11,7 +11,7 @@ from typing import Any
 from flowkit.records.avro_reading import LOGICAL, NAME, PRIMITIVES, SCALE, TYPE, WHOLE, Schema, plain_type
 from flowkit.records.cells import has_number, is_number
 from flowkit.records.types import ANY, JSON, NUMBERS, STRING, Type, common, details, family, type_of, type_of_class
-from flowkit.records.values import encode_json, spell
+from flowkit.records.values import spell
 
 NAMESPACE = "flowkit"
 _WIDE, _USUAL_SCALE = (38, 76), 18
@@ -42,7 +42,7 @@ class Facts:
             self._families.add(name)
             some = [value for value in values if classes.get(type(value)) == name]
             if name == JSON or self._depth > _DEEPEST:
-                self._observe_json(some)
+                self._needs_json = True
             elif name == "list":
                 self._item = self._item or Facts(self._depth + 1)
                 self._item.observe(list(chain.from_iterable(some)))
@@ -67,15 +67,11 @@ class Facts:
         is_declared = declared not in (None, JSON) and (declared == ANY or len(families - {"int", ANY}) <= 1)
         return self._scalar((declared if is_declared else self._type) or ANY)
 
-    def _observe_json(self, values: list[Any]) -> None:
-        encode_json(values)
-        self._needs_json = True
-
     def _observe_dicts(self, values: list[dict[Any, Any]]) -> None:
         keys = (self._fields or values[0]).keys()
         is_regular = 0 < len(keys) <= _MOST_FIELDS and all(value.keys() == keys for value in values)
         if self._needs_json or not is_regular or not all(isinstance(key, str) for key in keys):
-            self._observe_json(values)
+            self._needs_json = True
             return
         for key in list(keys):
             self._fields.setdefault(key, Facts(self._depth + 1)).observe([value[key] for value in values])
@@ -83,7 +79,6 @@ class Facts:
     def _observe_scalars(self, name: str, values: list[Any]) -> None:
         self._type = common(self._type, type_of(values))
         if name == STRING:
-            "".join(values).encode()
             self._has_text_like_numbers = self._has_text_like_numbers or has_number(values)
         elif name == "timestamp":
             self._is_far |= not all(1678 <= value.year <= 2261 for value in values)

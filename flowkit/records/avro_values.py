@@ -1,11 +1,12 @@
 """Values checked against an Avro schema, since fastavro would round, cut or drop what does not fit."""
 
+import json
 import struct
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from uuid import UUID
 
@@ -99,6 +100,14 @@ class Preparer:
         self._records[schema["name"]] = prepared
         fields = [(name_of(it), it["name"], "default" in it, self._of(it["type"])) for it in schema["fields"]]
         return prepared
+
+
+@lru_cache(32)
+def preparer_for(schema: str, *, converts: bool = False) -> Preparer:
+    schemas = Schemas(json.loads(schema))
+    if not isinstance(schemas.top, dict) or schemas.top["type"] != "record":
+        raise ValueError("its type is not 'record'")
+    return Preparer(schemas, converts=converts)
 
 
 def _described(schema: Schema) -> str:

@@ -10,11 +10,14 @@ from typing import Any, BinaryIO
 
 import xxhash
 
-from flowkit.records.avro import Avro, library, preparer_for
+from flowkit.records.avro import Avro
+from flowkit.records.avro_container import Container, library
 from flowkit.records.avro_survey import NAMESPACE, Facts, record_schema
+from flowkit.records.avro_values import preparer_for
 from flowkit.records.base import BLOCK, Reader, Writer
 from flowkit.records.chunk import Chunk, Record
 from flowkit.records.spool import Spool
+from flowkit.records.values import encode_json
 
 
 class AvroWriter(Writer):
@@ -37,15 +40,15 @@ class AvroWriter(Writer):
         else:
             if set(map(type, chunk.columns)) - {str} or not (chunk.columns or self.types):
                 raise ValueError("it needs fields, with names that are text")
-            for name, column in chunk.columns.items():
-                name.encode()
-                self._facts.setdefault(name, Facts()).observe(column.values())
             records = chunk.records
+            encode_json(records)  # What cannot be written must fail before it has a say in the schema.
         try:
             # A copy, since a step may go on to change its records.
             data = pickle.dumps(records, 5)
         except (pickle.PicklingError, AttributeError) as error:
             raise TypeError(error) from None
+        for name, column in () if self._given else chunk.columns.items():
+            self._facts.setdefault(name, Facts()).observe(column.values())
         self._chunks.add(data, len(data))
         self._digest.update(data)
         if self._inherited and not _fit(records, self._inherited):
@@ -82,7 +85,7 @@ def _schema_of(like: Reader) -> str | None:
     if isinstance(like.format, Avro) and not like.format.schema:
         # Reading says what is wrong with a file.
         with suppress(Exception), like.flowfile.open() as stream:
-            schema: str = library().block_reader(stream).metadata["avro.schema"]
+            schema = Container(stream).schema
             preparer_for(schema)
             top = json.loads(schema)
             return None if top.get("namespace") == NAMESPACE or top["name"].startswith(f"{NAMESPACE}.") else schema

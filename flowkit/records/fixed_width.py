@@ -63,7 +63,7 @@ class FixedWidth(TextFormat):
         return format if self.widths else replace(format, **stated)
 
     def for_output(self) -> Format:
-        return replace(self, schema=None, skip_lines=0, **dict.fromkeys(self.reading_options))
+        return type(self)(self.widths, align=self.align, line_ending=self.line_ending, encoding=self.encoding)
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
         if not self.widths:

@@ -61,15 +61,17 @@ class Shape:
         self.text: Shape | None = None
         self.absent: dict[str, Callable[[], Any]] = {}
         """What gives the value of a field whose element is missing."""
+        self.lists: list[str] = []
+        """The fields that a schema has as lists, for which one empty element is no item."""
 
     @property
     def fields(self) -> list[Shape]:
         return list(dict.fromkeys([*self.attributes.values(), *self.children.values()]))
 
     def value(self, element: Element) -> Any:
-        if self.is_wrapper:
+        if self.is_wrapper and not (element.text or "").strip(_SPACE):
             return [self.children[child.tag].value(child) for child in element]
-        if len(element) or (element.keys() and any(is_data(*pair) for pair in element.items())):
+        if len(element) or (self.is_struct and any(is_data(*pair) for pair in element.items())):
             return self.record(element)
         marks = _marks(element) if element.keys() else {}
         if marks.get((XSI, "nil")) in ("true", "1"):
@@ -100,8 +102,11 @@ class Shape:
         if self.text and own_text.strip(_SPACE):
             record[self.text.key] = self.text._cell(_unindented("".join(element.itertext())))
         for key, make in self.absent.items():
-            if key not in record or (make is list and record[key] == [None]):
+            if key not in record:
                 record[key] = make()
+        for key in self.lists:
+            if record.get(key) in ([None], [""]):
+                record[key] = []
         return record
 
     def declare(self, annotation: Any) -> None:
@@ -140,6 +145,7 @@ class Shape:
                 shape.key = key
                 shape.declare(field.annotation)
             is_list = any(_is_a(kind, list | set | frozenset | tuple) for kind in kinds)
+            self.lists += [key] * is_list
             if field.is_required() and type(None) in kinds:
                 self.absent[key] = type(None)
             elif field.is_required() and is_list:

@@ -27,6 +27,8 @@ from flowkit.records.xml_shape import LIST, OWN, STRUCT, XSI, Stated
 if TYPE_CHECKING:
     from flowkit.records.xml_format import XML
 
+_Told = tuple[str | None, Any]
+"""A value's kind, with its text, its fields, or its items told in turn."""
 _forbidden = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]").search
 _needs_care = re.compile("[\0-\x08\x0b-\x1f&<>\ud800-\udfff\ufffe\uffff]").search
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
@@ -82,17 +84,18 @@ class XMLWriter(Writer):
         for key, value in record.items():
             tag = element_name(key, self.format.encoding)
             shape = parent.fields.get(tag) or self._add_field(parent, tag, key)
-            kind, content = _told(value)
+            kind, content = told = _told(value)
             if kind and shape.is_list is None:
                 shape.is_list = kind == LIST
-            if shape.is_list and kind == LIST and all(_fits(*item, shape) for item in content):
-                parts += [self._element(tag, *item, shape, depth, False) for item in content]
+            if shape.is_list and kind == LIST and all(_fits(item, shape) for item in content):
+                parts += [self._element(tag, item, shape, depth, False) for item in content]
             else:
-                is_unlike = shape.is_list or not _fits(kind, content, shape)
-                parts.append(self._element(tag, kind, content, shape, depth, is_unlike))
+                is_unlike = shape.is_list or not _fits(told, shape)
+                parts.append(self._element(tag, told, shape, depth, is_unlike))
         return "".join(parts)
 
-    def _element(self, tag: str, kind: str | None, content: Any, shape: Stated, depth: int, is_unlike: bool) -> str:
+    def _element(self, tag: str, told: _Told, shape: Stated, depth: int, is_unlike: bool) -> str:
+        kind, content = told
         if depth >= DEEPEST:
             raise ValueError(f"it is nested past {DEEPEST} levels")
         if kind is None:
@@ -102,7 +105,7 @@ class XMLWriter(Writer):
             content = self._fields(content, shape, depth + 1)
         elif kind == LIST:
             item = shape.fields.get("item") or self._add_field(shape, "item", "item")
-            content = "".join([self._element("item", *it, item, depth + 1, not _fits(*it, item)) for it in content])
+            content = "".join([self._element("item", it, item, depth + 1, not _fits(it, item)) for it in content])
         elif _needs_care(content):
             if found := _forbidden(content):
                 raise ValueError(f"{shape.name(tag)} has the character {found[0]!r}, which XML cannot hold")
@@ -118,11 +121,11 @@ class XMLWriter(Writer):
         return parent.fields[tag]
 
 
-def _told(value: Any) -> tuple[str | None, Any]:
-    """A value's kind, with its text, its fields, or its items told in turn."""
+def _told(value: Any) -> _Told:
     if value is None or type(value) is str:
         return None if value is None else STRING, value
-    kind = family(type_of_class(type(value)))
+    its_class: type = type(value)
+    kind = family(type_of_class(its_class))
     if kind == JSON:
         return _told(decode_json(encode_json(value)))
     if kind in (STRUCT, LIST):
@@ -133,8 +136,9 @@ def _told(value: Any) -> tuple[str | None, Any]:
     return kind, text
 
 
-def _fits(kind: str | None, content: Any, shape: Stated) -> bool:
+def _fits(told: _Told, shape: Stated) -> bool:
     """Whether it reads back without a type of its own. The first value at a path sets the type there."""
+    kind, content = told
     if kind in (None, LIST):
         return False
     shape.kind = shape.kind or kind

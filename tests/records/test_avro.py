@@ -3,6 +3,7 @@ import json
 import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from unittest.mock import patch
 from uuid import UUID
 
 import fastavro
@@ -173,6 +174,27 @@ def test_a_file_that_is_cut_inside_a_block_fails():
     for size in [*range(1, header), *range(header + 1, len(content))]:
         with pytest.raises(Reject, match="Avro"):
             records(content[:size])
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])
+def test_a_block_past_the_limit_fails(codec):
+    content = foreign(schema(a="string"), [{"a": "a" * 1_000_000}], codec=codec)
+    assert len(records(content)[0]["a"]) == 1_000_000
+    with patch("flowkit.records.avro_container.LARGEST_BLOCK", 200_000), pytest.raises(Reject, match="larger than"):
+        records(content)
+
+
+def test_a_changed_byte_under_a_checksum_fails():
+    content = foreign(schema(a="string"), [{"a": "paid"}], codec="snappy")
+    with pytest.raises(Reject, match="checksum"):
+        records(content.replace(b"paid", b"void"))
+
+
+def test_a_refused_record_has_no_say_in_the_schema():
+    stream, refused = io.BytesIO(), []
+    with Avro().writer(stream) as writer:
+        writer.write([{"a": object()}, {"a": "\ud800"}, {"a": date.max}], lambda index, _: refused.append(index))
+    assert (refused, stored(stream.getvalue())[1]) == ([0, 1], [{"a": date.max}])
 
 
 def test_values_that_are_not_records_are_rejected():

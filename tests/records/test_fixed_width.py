@@ -1,13 +1,15 @@
+import random
 from datetime import date
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from flowkit import FlowFile, Reject
 from flowkit.processors import ConvertRecord
 from flowkit.records import FixedWidth, JSONLines, read
 from flowkit.testing import run
+from tests.records.test_chains import FIELDS, table, typed
 
 WIDTHS = {"id": 4, "name": 6, "price": 6}
 
@@ -65,18 +67,16 @@ def test_a_value_that_does_not_fit_is_rejected_and_never_cut(row, reason):
     assert reason in rejected["reason"]
 
 
-def test_later_steps_know_the_layout_and_the_types():
-    rows = [{"name": "12", "day": date(2024, 1, 2), "is": True}, {"name": None, "day": None, "is": False}]
-    (typed,) = run(ConvertRecord(reader="avro", writer=FixedWidth({"name": 3, "day": 10, "is": 5})), avro(rows))[
-        "success"
-    ]
-    (again,) = run(ConvertRecord(), typed)["success"]
-    assert again.content == typed.content
-    assert again.records() == rows
-
-
-def avro(rows):
-    return read(FlowFile(), "avro").format.encode(rows)
+@pytest.mark.parametrize("count", [12, 300])
+def test_later_steps_know_the_layout_and_every_type(count):
+    model = create_model("Row", **{name: (kind | None, ...) for name, (kind, _) in FIELDS.items()}, id=(int, ...))
+    rows = table(random.Random(count), list(FIELDS), count)
+    rows = [row | {"text": (row["text"] and "".join(row["text"].split())) or None} for row in rows]
+    step = ConvertRecord(reader=JSONLines(schema=model), writer=FixedWidth(dict.fromkeys(rows[0], 150)))
+    (written,) = run(step, JSONLines().encode(rows))["success"]
+    (again,) = run(ConvertRecord(), written)["success"]
+    assert again.content == written.content
+    assert typed(again.records()) == typed(rows)
 
 
 def test_the_widths_are_asked_for():

@@ -82,6 +82,18 @@ def test_a_schema_decides_types_and_shapes_at_every_level():
     ]
 
 
+def test_a_schema_reads_the_same_whatever_else_is_in_the_file():
+    class Row(BaseModel):
+        price: Decimal
+        tags: list[str] = ["none"]
+
+    plain, full = "<o><price>1</price><tags/></o>", "<o><price in='EUR'>2</price><tags><tag>a</tag></tags></o>"
+    assert records(f"<r>{plain}</r>", schema=Row) == [{"price": 1, "tags": []}]
+    assert records(f"<r>{plain}{full}</r>", schema=Row) == [{"price": 1, "tags": []}, {"price": 2, "tags": ["a"]}]
+    with pytest.raises(Reject, match="tags"):
+        records(f"<r>{full}<o><price>1</price><tags>b</tags></o></r>", schema=Row)
+
+
 def test_with_a_schema_an_odd_record_is_rejected_alone():
     class Row(BaseModel):
         id: int = Field(alias="Nr")
