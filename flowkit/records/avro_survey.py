@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import chain, count
 from typing import Any
@@ -15,6 +16,7 @@ from flowkit.records.values import spell
 
 NAMESPACE = "flowkit"
 _WIDE, _USUAL_SCALE = (38, 76), 18
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _MOST_FIELDS, _DEEPEST = 1000, 32
 _STORED: dict[str, dict[str, str]] = {type: {"type": name} for name, type in PRIMITIVES.items()} | {
     type: {"type": name, "logicalType": logical} for (name, logical), type in LOGICAL.items() if name != "fixed"
@@ -31,7 +33,7 @@ class Facts:
         self._item: Facts | None = None
         self._fields: dict[str, Facts] = {}
         self._needs_json = self._is_inexact = self._has_whole_floats = self._has_text_like_numbers = False
-        self._is_far = False
+        self._needs_text = self._is_far = False
         """Whether a timestamp lies outside the years that nanoseconds reach."""
         self._scales: set[int | None] = set()
         self._whole_digits = 0
@@ -82,8 +84,9 @@ class Facts:
             self._has_text_like_numbers = self._has_text_like_numbers or has_number(values)
         elif name == "timestamp":
             self._is_far |= not all(1678 <= value.year <= 2261 for value in values)
+            self._needs_text |= not all(_EARLIEST <= value <= _LATEST for value in values if value.tzinfo)
         elif name == "duration":
-            self._is_far |= any(abs(value.days) > 10**8 for value in values)
+            self._needs_text |= any(abs(value.days) > 10**8 for value in values)
         elif name == "int":
             largest = max(map(abs, values))
             self._scales.add(0)
@@ -113,7 +116,7 @@ class Facts:
             return self._wide(type)
         if kind in (ANY, JSON):
             return self._cells() if kind == ANY else _as_text(JSON)
-        if type in ("time", "timestamp") or (self._is_far and (kind == "duration" or "ns" in given)):
+        if type in ("time", "timestamp") or self._needs_text or (self._is_far and "ns" in given):
             return _as_text(type)
         if kind == "timestamp":
             stored = f"timestamp[{'ms' if given[0] == 's' else given[0]}{',UTC' * (len(given) - 1)}]"

@@ -199,6 +199,8 @@ def _timestamp(value: Any, schema: Schema, type: Type) -> Any:
     unit, *zone = details(type)
     if not isinstance(value, datetime) or bool(zone) != (value.tzinfo is not None):
         return None
+    if zone:
+        datetime.astimezone(value, UTC)  # It must be possible to read it back.
     nanosecond = getattr(value, "nanosecond", 0)
     if unit != "ns":
         return None if nanosecond or (unit == "ms" and value.microsecond % 1000) else value

@@ -17,7 +17,7 @@ from flowkit.records.avro_values import preparer_for
 from flowkit.records.base import BLOCK, Reader, Writer
 from flowkit.records.chunk import Chunk, Record
 from flowkit.records.spool import Spool
-from flowkit.records.values import encode_json
+from flowkit.records.values import ENCODER
 
 
 class AvroWriter(Writer):
@@ -41,7 +41,7 @@ class AvroWriter(Writer):
             if set(map(type, chunk.columns)) - {str} or not (chunk.columns or self.types):
                 raise ValueError("it needs fields, with names that are text")
             records = chunk.records
-            encode_json(records)  # What cannot be written must fail before it has a say in the schema.
+            ENCODER.encode(records)  # What cannot be written must fail before it has a say in the schema.
         try:
             # A copy, since a step may go on to change its records.
             data = pickle.dumps(records, 5)

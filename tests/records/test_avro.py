@@ -1,7 +1,7 @@
 import io
 import json
 import random
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from unittest.mock import patch
 from uuid import UUID
@@ -122,6 +122,7 @@ VALUES = [None, "", "a", "12", 0, 2**63, -(10**90), 2.5, 1e300, float("inf"), Tr
 VALUES += [{"a": "1"}, {"b": [None]}, 2**53 + 1]
 TYPED = [Decimal("1.10"), Decimal("1e-40"), Decimal("1e200"), Decimal("Infinity"), date.min, datetime.max, time(1)]
 TYPED += [time(1, tzinfo=UTC), timedelta.max, timedelta(-1, 0, 1), b"\xff", UUID(int=1), [{"a": date.max}]]
+TYPED += [datetime.min.replace(tzinfo=timezone(timedelta(hours=5))), datetime.max.replace(tzinfo=UTC)]
 
 
 def test_any_mix_of_values_reads_back():
