@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import BinaryIO
 
+from flowkit.expressions.bounded import TooSlow, bounded
+from flowkit.model.errors import Reject
 from flowkit.records.base import LARGEST_RECORD, Reader, TextFormat, too_large
 from flowkit.records.chunk import Chunk
 from flowkit.records.lines import Cells, Rows, has_bad_bytes, numbered_lines
@@ -45,15 +48,15 @@ class Pattern(TextFormat):
 
     def types(self) -> dict[str, Type]:
         """The fields, in the order of `cells`."""
-        return dict.fromkeys(re.compile(self.regex).groupindex, ANY)
+        return dict.fromkeys(self._groups, ANY)
 
     def cells(self, match: re.Match[str]) -> Cells:
         """The text of each field. ValueError rejects the line."""
-        return [cell or None for cell in match.groupdict().values()]
+        return [cell or None for cell in map(match.group, self._groups)]
 
     def mismatch(self, line: str) -> str:
         """Why a line was rejected."""
-        if start := re.match(self.regex, line):
+        if start := bounded(re.compile(self.regex)).match(line):
             return f"matches the pattern only up to character {start.end()}. The pattern must cover the whole line."
         return "does not match the pattern." + " If it belongs to the line above, set multiline=." * (
             not self.multiline
@@ -63,9 +66,16 @@ class Pattern(TextFormat):
         types = self.types() | ({self.multiline: STRING} if self.multiline else {})
         reader.forget_types()
         reader.columns, reader.types = list(types), {name: type for name, type in types.items() if type != ANY}
-        for chunk in self._parsed(stream, types):
-            chunk.origins = Origins.of(reader.name, chunk.positions, chunk.lines)
-            yield chunk
+        try:
+            for chunk in self._parsed(stream, types):
+                chunk.origins = Origins.of(reader.name, chunk.positions, chunk.lines)
+                yield chunk
+        except TooSlow as error:
+            raise Reject(str(error)) from None
+
+    @cached_property
+    def _groups(self) -> list[str]:
+        return list(re.compile(self.regex).groupindex)
 
     def _parsed(self, stream: BinaryIO, types: dict[str, Type]) -> Iterator[Chunk]:
         rows = Rows(types)
@@ -88,7 +98,8 @@ class Pattern(TextFormat):
         yield from rows.taken()
 
     def _entries(self, stream: BinaryIO) -> Iterator[_Entry]:
-        matches, continues = re.compile(self.regex).fullmatch, re.compile(self.continuation or "").match
+        matches = bounded(re.compile(self.regex)).fullmatch
+        continues = bounded(re.compile(self.continuation or "")).match
         entry: _Entry | None = None
         size = 0
         # A log may quote any bytes that a client sent, and those should cost only their own line.

@@ -74,6 +74,11 @@ def test_bytes_that_are_not_text_cost_only_their_line():
     assert "encoding=" in rejected.reason
 
 
+def test_a_pattern_that_takes_too_long_fails_the_file():
+    with patch("flowkit.expressions.bounded.SECONDS", 0.01), pytest.raises(Reject, match="took more than"):
+        parsed("a" * 60 + "!", Pattern(r"(?P<word>(a|aa)+)"))
+
+
 def test_mistakes_are_refused_at_once():
     for regex, message in (("(a", "not a regular expression"), (r"(\w+)", "no named group")):
         with pytest.raises(ValueError, match=message):
