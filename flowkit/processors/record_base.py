@@ -1,13 +1,13 @@
 """What the processors of records have in common."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, cast
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from flowkit.model.flowfile import FlowFile
 from flowkit.model.processor import Processor, TakesInput, UnitOfWork
 from flowkit.records import Outputs, Reader, ReaderProperty, WriterProperty, read
-from flowkit.records.formats import FORMATS
+from flowkit.records.formats import FORMATS, register_format, registered
 from flowkit.records.retried import Retried
 from flowkit.records.spelling import SPELLING_OPTIONS
 from flowkit.session.session import Session
@@ -34,6 +34,16 @@ class RecordProcessor(Processor):
     writer: WriterProperty = Field(
         None, description='"csv", "json", "jsonl", "parquet" or a format object; else the format of the input'
     )
+
+    def __getstate__(self) -> dict[Any, Any]:
+        # A worker process does not run the modules that registered these.
+        return BaseModel.__getstate__(cast(BaseModel, self)) | {"formats": registered()}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        BaseModel.__setstate__(cast(BaseModel, self), state)
+        for format in state.get("formats", ()):
+            if format.name.lower() not in FORMATS:
+                register_format(format)
 
     def read(self, flowfile: FlowFile) -> Reader:
         attributes = flowfile.attributes

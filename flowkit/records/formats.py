@@ -70,6 +70,11 @@ def register_format(format: Given) -> Given:
     return format
 
 
+def registered() -> list[Format]:
+    """The formats that `register_format` has added."""
+    return [format for name, format in FORMATS.items() if name not in _BUILT_IN]
+
+
 def is_extension(suffix: str) -> bool:
     """Whether some format's files have it."""
     return suffix in _BY_EXTENSION or suffix in _VAGUE

@@ -54,7 +54,7 @@ class Document:
         """The line of the record that is being gathered in memory, if one is."""
         self.record_start = -1
         """The byte at which it starts."""
-        self.parser: Any = expat.ParserCreate(namespace_separator=_SEPARATOR, intern=None)  # type: ignore[call-overload]
+        self.parser: Any = expat.ParserCreate(namespace_separator=_SEPARATOR, intern=None)
         self.parser.namespace_prefixes = self.parser.buffer_text = True
         self.parser.EntityDeclHandler = self._check_entity
         self.parser.AttlistDeclHandler = self._check_default

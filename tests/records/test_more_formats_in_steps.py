@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from decimal import Decimal
 from pathlib import Path
 from unittest.mock import patch
@@ -122,6 +124,22 @@ def test_a_registered_format_is_known_by_name_extension_and_type():
     out = run(ConvertRecord(reader="jsonl", writer="pairs"), '{"a":"x y"}\n{"a":"x\\ny"}')
     assert list(read(out["success"][0]).records()) == [{"a": "x y"}]
     assert "line break" in out["failure"][0].records()[0]["reason"]
+
+
+def test_worker_processes_know_a_registered_format():
+    Path("pairs.py").write_text(EXAMPLES[-1])
+    Path("flow.py").write_text(
+        "import pairs\n"
+        "from flowkit import Flow, FlowFile, source\n"
+        "from flowkit.processors import ConvertRecord, PutFile\n"
+        "@source\n"
+        "def one():\n"
+        "    yield FlowFile('a=1', {'filename': 'in.pairs'})\n"
+        "with Flow('own') as flow:\n"
+        "    one() >> ConvertRecord(writer='csv', workers=2) >> PutFile('out')\n"
+    )
+    subprocess.run([sys.executable, "-m", "flowkit", "run", "flow.py", "--drain"], check=True, timeout=60)
+    assert Path("out/in.csv").read_text() == "a\n1\n"
 
 
 def test_a_format_cannot_take_the_place_of_another():
