@@ -81,8 +81,7 @@ class Format:
     @property
     def spells_plainly(self) -> bool:
         """Whether no option gives cells another meaning than they have in a file that a step wrote."""
-        spelling = self.spelling
-        return not (spelling.has_marks or spelling.nulls or spelling.date_formats)
+        return self.spelling.is_plain
 
     @property
     def reading_options(self) -> dict[str, Any]:

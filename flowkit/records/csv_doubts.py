@@ -39,6 +39,9 @@ def _check_for_title(header: Row, body: Sequence[Row], *, has_values: bool) -> N
     """A lower row of names is a rival if it has two of three signs: a gap above, values below, a title on top."""
     is_title = has_values or any(map(_is_prose, header.cells))
     is_spaced = any(cell.startswith(" ") for cell in header.cells[1:])
+    is_unbroken = not body or body[-1].last_line - header.last_line == len(body)
+    if is_unbroken and not (is_title or is_spaced) and {len(row.cells) for row in body} <= {len(header.cells)}:
+        return
     above = header
     for index, row in enumerate(body[: min(_LONGEST_PREAMBLE, len(body) - 1)]):
         below = body[index + 1]
@@ -109,7 +112,7 @@ def _heads_values(above: Sequence[Row], below: Sequence[Row], row: Row) -> bool:
 def has_decimal_commas(rows: Sequence[Row]) -> bool:
     """Whether some number must have a decimal comma, and none must have a decimal point."""
     cells = [cell for row in rows for cell in row.cells]
-    if not _has_decimal_comma("\0".join(["", *cells, ""])):
+    if "," not in "".join(cells) or not _has_decimal_comma("\0".join(["", *cells, ""])):
         return False
     return all(map(is_point_or_group, filter(_has_point, cells)))
 

@@ -115,9 +115,10 @@ class CSV(TextFormat):
         top = rows[0]
         if self.header and self.skip_lines is None:
             top = find_header(rows, "CSV(skip_lines")
-            check_header(top, rows[rows.index(top) + 1 :])
+            rows = rows[rows.index(top) :]
+            check_header(top, rows[1:])
         table = lines[top.line - skipped - 1 :]
-        if is_spaced(rows[rows.index(top) :]):
+        if is_spaced(rows):
             layout = layout._replace(spaced=True)
             top = next(iter(sample_rows(table, top.line - 1, layout)), top)
         given = top.cells if self.header else [f"column_{index + 1}" for index in range(len(top.cells))]

@@ -131,6 +131,11 @@ class Parser:
             return False
         is_prose = rf'"|{delimiter} ' if delimiter in ",;" else '"'
         for column in columns:
+            text = bytes(arrow.data_of(column))
+            if b"\n" not in text and b"\r" not in text:
+                continue
+            if pc.max(pc.count_substring(column, delimiter)).as_py() < self._width - 1:
+                continue
             is_suspect = pc.and_not(
                 pc.match_substring_regex(column, rf"(?s)[\r\n].*\x{ord(delimiter):02x}|\x{ord(delimiter):02x}.*[\r\n]"),
                 pc.match_substring_regex(column, is_prose),

@@ -35,7 +35,14 @@ def preparer(field: Field, spelling: Spelling) -> Prepare | None:
     read = _reader(field, spelling)
     if read is None:
         return lambda text: text if text and text not in nulls else None
-    return lambda text: read(bare) if (bare := text.strip()) and bare not in nulls else None
+
+    def prepare(text: str) -> Any:
+        return read(bare) if (bare := text.strip()) and bare not in nulls else None
+
+    if field.kind not in READY or not spelling.is_plain:
+        return prepare
+    is_ready = re.compile(READY[field.kind]).fullmatch
+    return lambda text: text if is_ready(text) else prepare(text)
 
 
 def prepared_value(field: Field, value: Any, spelling: Spelling, *, is_from_sheet: bool) -> Any:

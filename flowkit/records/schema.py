@@ -67,8 +67,8 @@ class _Plan(NamedTuple):
     """For records with certain fields."""
 
     readings: list[_Reading]
-    prepared: list[_Reading]
-    """Those that may change a name or a value."""
+    prepared: list[tuple[Any, ...]]
+    """Those that may change a name or a value, as plain tuples, which unpack faster."""
     others: list[str]
 
 
@@ -125,24 +125,27 @@ class Schema:
         readings, spelling_in = [], dict(zip(headers, spellings, strict=False))
         for header, name in self._names.matches(headers).items():
             field, spelling = self._accepted[name], spelling_in.get(header, source.spelling)
-            minds_values = source.is_sheet or field.kind == "date" or spelling != PLAIN
+            minds_values = source.is_sheet or field.kind == "date" or not spelling.is_plain
             readings.append(
                 _Reading(header, name, field, spelling, preparer(field, spelling), source.is_sheet, minds_values)
             )
-        prepared = [each for each in readings if each.prepare or each.minds_values or each.header != each.name]
+        prepared = [tuple(each) for each in readings if each.prepare or each.minds_values or each.header != each.name]
         return _Plan(readings, prepared, list(filter(self._is_other, headers)))
 
     def _applied(self, record: Record, plan: _Plan) -> Record:
         """May raise ValueError."""
         given, doubts = dict(record), {}
         for header, name, field, spelling, prepare, is_from_sheet, minds_values in plan.prepared:
-            value = given[header] if header == name or self._keeps_headers else given.pop(header)
+            value = given[header]
+            if header != name:
+                given[name] = value if self._keeps_headers else given.pop(header)
             try:
                 if minds_values and type(value) is not str:
-                    value = prepared_value(field, value, spelling, is_from_sheet=is_from_sheet)
-                given[name] = prepare(value) if prepare and type(value) is str else value
+                    given[name] = value = prepared_value(field, value, spelling, is_from_sheet=is_from_sheet)
+                if type(value) is str and prepare:
+                    given[name] = prepare(value)
             except ValueError as error:
-                given[name], doubts[name] = value, str(error)
+                doubts[name] = str(error)
         try:
             model = self._validator.validate_python(given)
         except ValidationError as error:
@@ -157,12 +160,12 @@ class Schema:
 
     def _by_record(self, chunk: Chunk, how: _Plan | Source) -> tuple[Chunk, _Faults]:
         records, kept, faults = [], [], {}
-        plan, headers = how if isinstance(how, _Plan) else None, None
+        plan, source = (how, None) if isinstance(how, _Plan) else (_Plan([], [], []), how)
+        headers: tuple[str, ...] = ()
         for index, record in enumerate(chunk.records):
             try:
-                if isinstance(how, Source) and tuple(record) != headers:
-                    plan, headers = self._plan(tuple(record), how), tuple(record)
-                assert plan
+                if source and tuple(record) != headers:
+                    plan, headers = self._plan(tuple(record), source), tuple(record)
                 records.append(self._applied(record, plan))
                 kept.append(index)
             except ValueError as error:

@@ -21,8 +21,10 @@ _LOOKALIKES = {" ": " \u00a0\u202f\u2009", "'": "'\u2019"}
 is_point_or_group = re.compile(_POINT_OR_GROUP).fullmatch
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Spelling:
+    """Equal options share one, so it is compared by identity, which is quicker."""
+
     date_formats: tuple[str, ...] = ()
     decimal: str | None = None
     thousands: str | None = None
@@ -32,6 +34,10 @@ class Spelling:
     def has_marks(self) -> bool:
         """Whether numbers are spelled otherwise than Python spells them."""
         return self.decimal == "," or bool(self.thousands)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return not (self.has_marks or self.nulls or self.date_formats)
 
     @cached_property
     def without_marks(self) -> Spelling:
