@@ -7,7 +7,7 @@ from flowkit.records.columns import Spelled, Values
 
 
 def with_whole_characters(chunk: Chunk) -> Chunk:
-    """The same chunk, with each such record among its `rejected`. Within a list or an object, a half stays an escape."""
+    """Each such record goes to its `rejected`. Within a list or an object, a half stays an escape."""
     lists = [it.data for it in chunk.columns.values() if isinstance(it, Values | Spelled) and type(it.data) is list]
     if all(map(_is_whole, [chunk.columns, *lists])):
         return chunk
