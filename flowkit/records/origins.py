@@ -64,6 +64,8 @@ class Origins:
         first = parts[0]
         if len(parts) == 1:
             return first
+        if all(map(_is_run, parts)) and all(map(_follows, parts, parts[1:])):
+            return cls(first.source, first.base, range(sum(map(len, parts))), first.lines)
         base, offsets = min(part.base for part in parts), array("I")
         for part in parts:
             offsets.extend(map(add, part.offsets, repeat(part.base - base)))
