@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator
+from functools import lru_cache
 from math import inf
 from string import ascii_lowercase, ascii_uppercase
 from tempfile import TemporaryDirectory
@@ -59,6 +60,7 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+@lru_cache(4096)
 def fold(name: str) -> str:
     """As DuckDB compares names: it ignores the case of ASCII letters only."""
     return name.translate(_LOWER)

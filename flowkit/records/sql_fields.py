@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,6 +39,10 @@ class Field(NamedTuple):
     """The Arrow type in which the cells travel, if not as text."""
 
     @property
+    def identity(self) -> Hashable:
+        return repr(self) if isinstance(self.type, list | dict) else self
+
+    @property
     def is_number(self) -> bool:
         return self.sql_type.startswith(("BIGINT", "HUGEINT", "DOUBLE", "DECIMAL")) and "[" not in self.sql_type
 
@@ -53,8 +57,8 @@ class Field(NamedTuple):
     @property
     def scale(self) -> int:
         """That of its numbers as a DECIMAL."""
-        given = details(self.number_type or self.sql_type)
-        return int(given[1]) if given else 0
+        name = self.number_type or self.sql_type
+        return int(details(name)[1]) if name.startswith("DECIMAL") else 0
 
     def as_number(self) -> Field:
         return self._replace(sql_type=self.number_type or self.sql_type)
@@ -141,7 +145,8 @@ class Survey:
         self._is_declared = self._has_values = self._has_odd_cells = self._has_exponents = False
         self._are_cells = True
         self._scales: set[int] = set()
-        self._whole_digits = self._significant_digits = 0
+        self._whole_digits = 0
+        self._has_long_numbers = False
 
     def observe(self, column: Column, declared: Type | None) -> None:
         self._type = common(self._type, type := column.type)
@@ -172,12 +177,9 @@ class Survey:
             return field._replace(native=native if native and _travels_as_it_is(native) else None)
         if not self._scales:
             return field if self._has_values or self._is_declared else field._replace(sql_type=NULL)
-        field = field._replace(
-            number_type=self._number_type(),
-            has_odd_cells=self._has_odd_cells,
-            has_one_scale=len(self._scales) == 1 and not self._has_exponents,
-        )
-        return field if self._has_odd_cells else field.as_number()
+        number_type, has_one_scale = self._number_type(), len(self._scales) == 1 and not self._has_exponents
+        seen_as = field.sql_type if self._has_odd_cells else number_type
+        return Field(self._name, type, seen_as, number_type, self._has_odd_cells, has_one_scale)
 
     @property
     def _digits(self) -> int:
@@ -185,7 +187,7 @@ class Survey:
 
     def _number_type(self) -> str:
         scale, is_decimal = max(self._scales), family(self._type or ANY) == "decimal"
-        is_measured = scale > _MOST_PLACES and self._significant_digits <= _DIGITS_OF_A_DOUBLE and not is_decimal
+        is_measured = scale > _MOST_PLACES and not (self._has_long_numbers or is_decimal)
         if self._has_exponents or self._digits > _MOST_DIGITS or is_measured:
             return "DOUBLE"
         if scale or is_decimal:
@@ -200,19 +202,20 @@ class Survey:
             texts = _extremes(column.texts(), pattern)
         else:
             texts = column.spelled()
-        is_number = re.compile(pattern).fullmatch
-        for text in set(texts):
-            if text is None:
-                continue
-            self._has_values = True
-            if not is_number(text):
-                self._has_odd_cells = True
-                continue
-            whole, _, fraction = text.removeprefix("-").partition(".")
-            self._has_exponents = self._has_exponents or "e" in text or "E" in text
-            self._scales.add(len(fraction))
-            self._whole_digits = max(self._whole_digits, len(whole))
-            self._significant_digits = max(self._significant_digits, len((whole + fraction).strip("0")))
+        present = {text for text in texts if text is not None}
+        numbers = list(filter(re.compile(pattern).fullmatch, present))
+        self._has_values |= bool(present)
+        self._has_odd_cells |= len(numbers) < len(present)
+        if not numbers:
+            return
+        wholes, _, fractions = zip(*[text.removeprefix("-").partition(".") for text in numbers], strict=True)
+        self._has_exponents |= "e" in "".join(numbers).lower()
+        self._scales.update(map(len, fractions))
+        self._whole_digits = max(self._whole_digits, *map(len, wholes))
+        if self._digits > _DIGITS_OF_A_DOUBLE:
+            self._has_long_numbers |= any(
+                len(text.replace(".", "").strip("-0")) > _DIGITS_OF_A_DOUBLE for text in numbers
+            )
 
 
 def _has_open_scale(type: Type) -> bool:

@@ -8,11 +8,10 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import chain, combinations, islice
 from typing import Any, NamedTuple
 
-from flowkit.records import sql_results
 from flowkit.records.chunk import Chunk
 from flowkit.records.sql_database import INPUT, Database, duckdb, fold, literal, quoted
 from flowkit.records.sql_fields import NULL, TEXT, Field
-from flowkit.records.sql_results import Output
+from flowkit.records.sql_results import Output, batches, is_best_as_arrow, rows, type_of
 from flowkit.records.sql_statement import Statement
 from flowkit.records.sql_table import PLACE, Table
 from flowkit.records.sql_tracing import ROW, TRACED, Trace, trace
@@ -46,7 +45,7 @@ class Query:
         self._uses = uses = Uses(name, statement, parameters, table)
         # A number's digits decide its type.
         shapes = [isinstance(value, str) or re.sub("[0-9]", "0", repr(value)) for value in uses.values.values()]
-        key = statement, repr(uses.fields), frozenset(uses.numbers), *shapes
+        key = statement, frozenset(uses.numbers), *shapes, *(field.identity for field in uses.fields.values())
         if key not in (plans := database.remembered):
             if len(plans) >= _MOST_PLANS:
                 plans.clear()
@@ -65,14 +64,16 @@ class Query:
         return [field for field in self._plan.fields if field.has_odd_cells and field.is_number]
 
     def chunks(self) -> Generator[Chunk, None, None]:
-        plan, position = self._plan, 1
-        as_arrow = sql_results.is_best_as_arrow(plan.outputs, is_small=self._table.is_small)
+        plan, table, position = self._plan, self._table, 1
+        as_arrow = is_best_as_arrow(plan.outputs, is_small=table.is_small)
         with self._explained(), self._result(as_arrow=as_arrow) as result:
-            for columns, place in (sql_results.batches if as_arrow else sql_results.rows)(result, plan.outputs):
+            for columns, place in (
+                batches(result, plan.outputs, table.row_size) if as_arrow else rows(result, plan.outputs)
+            ):
                 self._database.end_if_due()
                 count = len(next(iter(columns.values())))
                 chunk = Chunk.of_columns(columns, range(position, position + count))
-                chunk.origins = self._table.origins(*place) if plan.has_origins else None
+                chunk.origins = table.origins(*place) if plan.has_origins else None
                 position += count
                 yield chunk
 
@@ -214,7 +215,7 @@ class _Planner:
 
     def _computed(self, name: str, place: int, kind: Any, fields: list[Field]) -> Output:
         """Its type in SQL may come from what this file happens to hold, and so differ from the next file's."""
-        statement, own = self._statement, sql_results.type_of(kind)
+        statement, own = self._statement, type_of(kind)
         chosen = statement.source_of(name, place)
         source = next((field for field in fields if fold(field.name) == chosen), None)
         if source and source.type == ANY and own == STRING:

@@ -30,7 +30,8 @@ _SAME_IN_ARROW: dict[str, Type] = {
 _OTHERS: dict[str, Type] = {"float": "float64", "interval": "duration[us]", "uuid": "uuid", "enum": STRING}
 _CHUNK_BYTES = 256 * 1024
 _MOST_ROWS = 2048
-_BATCH_ROWS = 16_384
+_BATCH_BYTES = 2 * 1024 * 1024
+_MOST_BATCH_ROWS = 32_768
 Fetched = tuple[dict[str, Column], list["array[int]"]]
 """Some rows: the outputs, and the columns of numbers that follow them."""
 
@@ -69,8 +70,8 @@ def is_best_as_arrow(outputs: Sequence[Output], *, is_small: bool) -> bool:
     return kinds <= {*_SAME_IN_ARROW, "decimal", "null"} and (not is_small or not kinds.isdisjoint(_NANOSECONDS))
 
 
-def batches(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
-    for batch in result.to_arrow_reader(_BATCH_ROWS):
+def batches(result: Any, outputs: Sequence[Output], row_size: int) -> Iterator[Fetched]:
+    for batch in result.to_arrow_reader(min(_MOST_BATCH_ROWS, _BATCH_BYTES // (row_size + 1) + 1)):
         if len(batch):
             arrays = batch.columns
             columns = {output.name: _of_array(output, data) for output, data in zip(outputs, arrays, strict=False)}

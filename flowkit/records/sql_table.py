@@ -24,6 +24,7 @@ PLACE = ("position", "source", "line")
 LARGEST_INLINE = 64 * 1024
 """Up to this size, a file reaches the database as one text, which needs no Arrow and lets a plan be used again."""
 _MOST_INLINE_ROWS = 20_000
+_IN_MEMORY = 32 * 1024 * 1024
 
 
 class Table:
@@ -32,8 +33,10 @@ class Table:
     def __init__(self) -> None:
         self.fields: list[Field] = []
         self.rows = 0
+        self.row_size = 0
+        """About how many bytes a row takes, in the chunk where they are largest."""
         self.is_small = True
-        self._chunks = Spool[Chunk]()
+        self._chunks = Spool[Chunk](_IN_MEMORY)
         self._sources: dict[tuple[str, int | None], int] = {}
         """Each file's name, with what to add to a position to get its line, and the number that stands for both."""
 
@@ -56,6 +59,7 @@ class Table:
             kept.origins = chunk.origins
             self._chunks.add(kept, size)
             self.rows += len(chunk)
+            self.row_size = max(self.row_size, size // len(chunk))
         self.is_small = source.flowfile.size <= LARGEST_INLINE and self.rows <= _MOST_INLINE_ROWS
         self.fields = [survey.field(is_in_every_chunk=having[name] == self.rows) for name, survey in surveys.items()]
         self.fields += [

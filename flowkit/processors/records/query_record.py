@@ -145,7 +145,8 @@ class _Run:
             rejects.reject(odd.rejection(at, reasons[index]) for at, index in enumerate(indexes))
 
     def _send(self, name: str, query: Query) -> None:
-        like = Reader(self._source.flowfile, replace(self._source.format, schema=None))
+        format = self._source.format
+        like = Reader(self._source.flowfile, replace(format, schema=None) if format.schema else format)
         like.columns, like.types = list(query.types), {key: type for key, type in query.types.items() if type}
         with self._step.outputs(self._session, like) as outputs, contextlib.closing(query.chunks()) as chunks:
             if self._step.include_empty:

@@ -186,8 +186,17 @@ def test_many_flowfiles_share_one_database(monkeypatch):
     assert ([each.text for each in out["q"]], len(connections)) == (texts, 1)
 
 
-def test_a_timeout_ends_the_query():
-    assert "timeout" in error(ENDLESS, "n\n1\n", timeout=0.1)
+@pytest.mark.parametrize("sql", [ENDLESS, f"{ENDLESS}, flowfile", "SELECT * FROM flowfile, range(10000000000000)"])
+def test_a_timeout_ends_the_query(sql, each_way):
+    assert "timeout" in error(sql, "n\n1\n", timeout=0.1)
+
+
+def test_an_error_in_a_late_row_fails_the_file_and_the_next_is_answered(each_way):
+    texts = ["n\n" + "1\n" * 100_000 + "300\n", "n\n2\n"]
+    step = QueryRecord({"q": "SELECT n::TINYINT AS n FROM flowfile"}, retries=0)
+    out = run(step, [FlowFile(text, {"filename": "a.csv"}) for text in texts])
+    assert [each.text for each in out["q"]] == texts[1:]
+    assert out["failure"][0].attributes["error.message"].startswith("The query 'q' failed: Type INT64 with value 300")
 
 
 async def test_a_stop_ends_the_query_and_leaves_its_input_queued(monkeypatch):
