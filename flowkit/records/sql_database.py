@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _WATCH_INTERVAL = 0.05
 _MOST_PLANS = 32
+_EXCEPTIONS = {"Out of Memory": "OutOfMemoryException", "INTERNAL": "InternalException", "FATAL": "FatalException"}
 _LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 INPUT = "flowkit_input"
 """The name of the stream, or of the parameter, in which the records come."""
@@ -106,6 +107,18 @@ class Database:
             yield
         finally:
             self._connection.unregister(INPUT)
+
+    @contextlib.contextmanager
+    def through_arrow(self) -> Iterator[None]:
+        """An Arrow reader raises each error of the query as OSError, with DuckDB's message. Give it its class again."""
+        try:
+            yield
+        except OSError as error:
+            self.end_if_due()
+            kind, found, _ = str(error).partition(" Error: ")
+            if error.errno or not found or kind == "IO":
+                raise
+            raise getattr(duckdb(), _EXCEPTIONS.get(kind, "DataError"))(str(error)) from None
 
     def relation(self, sql: str, parameters: object) -> DuckDBPyRelation:
         """As `execute`, for a result that may be fetched as Arrow."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class Field(NamedTuple):
     """The Arrow type in which the cells travel, if not as text."""
 
     @property
-    def identity(self) -> Hashable:
+    def identity(self) -> object:
         return repr(self) if isinstance(self.type, list | dict) else self
 
     @property

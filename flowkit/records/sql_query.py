@@ -66,10 +66,9 @@ class Query:
     def chunks(self) -> Generator[Chunk, None, None]:
         plan, table, position = self._plan, self._table, 1
         as_arrow = is_best_as_arrow(plan.outputs, is_small=table.is_small)
-        with self._explained(), self._result(as_arrow=as_arrow) as result:
-            for columns, place in (
-                batches(result, plan.outputs, table.row_size) if as_arrow else rows(result, plan.outputs)
-            ):
+        with self._explained(), self._database.through_arrow(), self._result(as_arrow=as_arrow) as result:
+            parts = batches(result, plan.outputs, table.row_size) if as_arrow else rows(result, plan.outputs)
+            for columns, place in parts:
                 self._database.end_if_due()
                 count = len(next(iter(columns.values())))
                 chunk = Chunk.of_columns(columns, range(position, position + count))
@@ -195,7 +194,8 @@ class _Planner:
         sent, values, conditions = set(self._sent(fields)), [], ["true"]
         for number, field in enumerate(fields):
             cell = f"cell_{number}" if number in sent else "NULL"
-            value = field.value(cell, has_spare_places=self._statement.rounds_decimals)
+            has_spare_places = self._statement.rounds_decimals and fold(field.name) not in self._statement.spelled
+            value = field.value(cell, has_spare_places=has_spare_places)
             values.append(f"{field.key(cell) if self._is_key(field) else value} AS {quoted(field.name)}")
             if field.has_odd_cells and field.is_number:
                 conditions.append(f"coalesce(regexp_full_match({cell}, {literal(field.number_pattern)}), true)")
@@ -218,8 +218,11 @@ class _Planner:
         statement, own = self._statement, type_of(kind)
         chosen = statement.source_of(name, place)
         source = next((field for field in fields if fold(field.name) == chosen), None)
-        if source and source.type == ANY and own == STRING:
-            return Output(name, ANY, kind)
+        if source and own == STRING and source.sql_type == TEXT:
+            is_from_star = statement.uses_only_names and chosen not in statement.names
+            return (
+                Output(name, source.type, "passed") if source.type == ANY or is_from_star else Output(name, own, kind)
+            )
         if kind.id != "decimal":
             return Output(name, own, kind)
         if source and not source.number_type and source.sql_type == str(kind):

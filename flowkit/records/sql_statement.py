@@ -17,6 +17,9 @@ _SELECTING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "
 _EQUALITIES = {"COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM"}
 _GIVE_NUMBERS = {"*", "/", "//", "%", "abs", "count", "count_star", "length", "round", "sum"}
 _TAKE_NUMBERS = {"+", "-", "*", "/", "//", "%", "abs", "avg", "round", "sum"}
+_SPELL = {"||", "concat", "concat_ws", "string_agg"}
+_EXTRACT = {"->>", "array_extract", "json_extract", "json_extract_string", "struct_extract"}
+_DIGITS_OF_A_DOUBLE = 15
 _INTERPOLATE = {"mad", "median", "percentile_cont", "quantile_cont"}
 _CHOOSE_AMONG_ARGUMENTS = {"greatest", "ifnull", "least", "list_value"}
 _CHOOSE_FROM_FIRST_ARGUMENT = {
@@ -82,12 +85,24 @@ class Statement:
         for name, expression in _aliases(nodes):
             self._aliases.setdefault(name, []).append(expression)
         self._direct = set(_direct_references(nodes))
+        if self._widen_numbers(nodes):
+            self.sql = unparse(root)
         self.comparisons = [each for node in nodes for each in self._comparisons(node)]
         """Each is here both ways round."""
         self.ranked = self._columns_in(each for node in nodes for each in _ranked(node))
         """The columns that are sorted as they are, or whose least or greatest is taken."""
-        self.calculated = self._arguments(node for node in nodes if node.get("function_name") in _TAKE_NUMBERS)
+        arithmetic = [node for node in nodes if node.get("function_name") in _TAKE_NUMBERS]
+        self.calculated = self._arguments(arithmetic)
         """The columns that it does arithmetic with."""
+        self.calculated_parameters = {
+            each["identifier"].lower() for call in arithmetic for each in _of(_arguments(call), "PARAMETER")
+        }
+        self.spelled = self._arguments(
+            node
+            for node in nodes
+            if node.get("function_name") in _SPELL or node.get("type_expr", {}).get("type_name") == "VARCHAR"
+        )
+        """The columns that it makes text of."""
         self.inspected = self._arguments(
             node for node in nodes if node.get("class") in ("FUNCTION", "CAST") and node.get("function_name") != "count"
         ) | {one.text for one, other, _ in self.comparisons if other.kind in ("text", "parameter")}
@@ -116,18 +131,32 @@ class Statement:
     def _columns_in(self, expressions: Iterable[Node]) -> set[str]:
         return {each.text for node in expressions for each in self._operands(node) if each.kind == "column"}
 
+    def _widen_numbers(self, nodes: list[Node]) -> bool:
+        """DuckDB casts a part of some JSON to the type of the number beside it, and would find that 1.6 = 2."""
+        numbers = [
+            other["literal"]
+            for one, others, _ in filter(None, map(_compared, nodes))
+            for part, other in chain(product([one], others), product(others, [one]))
+            if self._is_part(part) and other.get("literal", {}).get("kind") in ("INTEGER", "NUMERIC")
+        ]
+        for number in numbers:
+            if len(number["text"]) <= _DIGITS_OF_A_DOUBLE:
+                number.update(kind="NUMERIC", text=f"{float(number['text']):.{_DIGITS_OF_A_DOUBLE}e}")
+        return bool(numbers)
+
+    def _is_part(self, node: Node) -> bool:
+        """Whether it is a field or an item of a nested value."""
+        if node["class"] == "COLUMN_REF":
+            return len(node["column_names"]) > 1 and fold(node["column_names"][-2]) not in self._table_names
+        return node["class"] == "LAMBDA" or node.get("function_name", node["type"]).lower() in _EXTRACT
+
     def _comparisons(self, node: Node) -> Iterator[Comparison]:
-        kind = node.get("type")
-        if node.get("class") == "COMPARISON":
-            one, others, by_order = node["left"], [node["right"]], kind not in _EQUALITIES
-        elif node.get("subquery_type") == "ANY":
-            one, others, by_order = node["child"], [node], node["comparison_type"] not in _EQUALITIES
-        elif node.get("class") == "BETWEEN":
-            one, others, by_order = node["input"], [node["lower"], node["upper"]], True
-        elif kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
-            (one, *others), by_order = node["children"], False
-        elif node.get("function_name") == "nullif" and len(node["arguments"]) == 2:
-            (one, *others), by_order = _arguments(node), False
+        choices = _choices(node)
+        if compared := _compared(node):
+            one, others, by_order = compared
+        elif parameter := next(_of(choices, "PARAMETER"), None):
+            # It is cast to the type of the other choices, just as in a comparison.
+            one, others, by_order = parameter, [each for each in choices if each is not parameter], False
         else:
             return
         for left, right in product(self._operands(one), chain.from_iterable(map(self._operands, others))):
@@ -143,7 +172,7 @@ class Statement:
         inner = _choices(node)
         if node["class"] == "COLUMN_REF":
             name = fold(node["column_names"][-1])
-            if len(node["column_names"]) > 1 and fold(node["column_names"][-2]) not in self._table_names:
+            if self._is_part(node):
                 return [Operand("other")]
             # In `max(price) AS price`, the first is the table's. So is any other in that SELECT, but for ORDER BY's.
             inner = [
@@ -292,6 +321,19 @@ def _is_named(node: Node, name: str) -> bool:
 
 def _arguments(call: Node) -> list[Node]:
     return [call["child"]] if "child" in call else [each["expression"] for each in call.get("arguments", ())]
+
+
+def _compared(node: Node) -> tuple[Node, list[Node], bool] | None:
+    """An expression, those that it is compared with, and whether that is by order."""
+    if node.get("class") == "COMPARISON":
+        return node["left"], [node["right"]], node["type"] not in _EQUALITIES
+    if node.get("subquery_type") == "ANY":
+        return node["child"], [node], node["comparison_type"] not in _EQUALITIES
+    if node.get("class") == "BETWEEN":
+        return node["input"], [node["lower"], node["upper"]], True
+    given = node["children"] if node.get("type") in ("COMPARE_IN", "COMPARE_NOT_IN") else []
+    given = _arguments(node) if node.get("function_name") == "nullif" else given
+    return (given[0], given[1:], False) if given else None
 
 
 def _choices(node: Node) -> list[Node]:

@@ -15,7 +15,7 @@ from flowkit.records.sql_database import fold, quoted
 from flowkit.records.sql_fields import NULL, TEXT, Field
 from flowkit.records.sql_statement import EVERY_COLUMN, Operand, Statement
 from flowkit.records.sql_table import Table
-from flowkit.records.types import JSON
+from flowkit.records.types import ANY, JSON
 
 _looks_like_a_number = re.compile(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?\s*").fullmatch
 _is_integer = re.compile(r"\s*[-+]?[0-9]{1,38}\s*").fullmatch
@@ -34,6 +34,9 @@ class Uses:
         self._table = table
         self.numbers: set[str] = set()
         """The fields that it uses as numbers."""
+        for key in self._keys(statement.spelled):
+            if (field := self.fields[key]).number_type and field.type == ANY:
+                self.fields[key] = field.as_text()
         for key in self._keys(statement.calculated):
             self._use_as_number(key)
         self.values |= {key: self._bound(key, text) for key, text in parameters.items()}
@@ -71,7 +74,7 @@ class Uses:
         self.fields[key] = self.fields[key].as_number()
 
     def _bound(self, name: str, text: str) -> object:
-        """An attribute is text, unless it is compared with a number, or is one and is compared by order."""
+        """An attribute is text, unless it is compared with a number, or is one and is ordered or calculated with."""
         uses = [each for each in self._statement.comparisons if each.one == Operand("parameter", name)]
         numeric = any(self._is_numeric(each.other) for each in uses)
         if not _looks_like_a_number(text):
@@ -82,7 +85,8 @@ class Uses:
                 )
             return text
         fields = [field for each in uses if (field := self._field(each.other))]
-        is_amount = cells.is_number(text) and any(field.scale and field.has_odd_cells for field in fields)
+        is_amount = cells.is_number(text) and any(field.scale for field in fields)
+        is_amount = is_amount or name in self._statement.calculated_parameters
         if numeric or is_amount or any(each.by_order for each in uses):
             return int(text) if _is_integer(text) else Decimal(text)
         return text

@@ -28,7 +28,8 @@ class QueryRecord(Builtin, RecordProcessor):
     """Run SQL over each FlowFile's records, as the table `flowfile`, and send each result to its query's name.
 
     The SQL is DuckDB's: one SELECT, which can reach no file, network or setting. `$name` is a bound parameter with
-    the attribute of that name. It is text, unless it is compared with a number, or is one and is compared by order.
+    the attribute of that name. It is text, unless it is compared with a number, or is one and is compared by order
+    or calculated with.
 
     Without a schema, ordinary numbers are exact numbers however they are spelled, and `007` is text. Where a query
     uses a column as a number, a row with text there, such as `n/a`, goes to `failure` and that query sees the others.

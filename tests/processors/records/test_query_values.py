@@ -51,6 +51,9 @@ def places(flowfile):
         ("SELECT id FROM flowfile WHERE price = 2.5", "1 3"),
         ("SELECT id FROM flowfile WHERE price = $p", "1 3"),
         ("SELECT sum(price) FROM flowfile", "18.125"),
+        ("SELECT price * $p, id * $p, greatest(id, $p) FROM flowfile WHERE id = 1", "6.250,2.5,2.5"),
+        ("SELECT price || '$' FROM flowfile WHERE id < 4", "2.50$ 10$ 2.5$"),
+        ("SELECT price::VARCHAR FROM flowfile WHERE price > 3 ORDER BY price", "3.125 10.000"),
         ("SELECT count(DISTINCT price) FROM flowfile", "3"),
         ("SELECT id * price FROM flowfile WHERE id = 3", "7.500"),
         ("SELECT max(price) AS price FROM flowfile", "10.000"),
@@ -201,6 +204,18 @@ def test_text_in_json_stays_text_whichever_chunk_has_it():
     assert result(ALL, text, "a.jsonl").text == text
     out = query("SELECT sum(x) AS x FROM flowfile", text, "a.jsonl")
     assert (out["q"][0].records(), out["failure"][0].attributes["record.count"]) == ([{"x": 97_000}], "8000")
+
+
+@pytest.mark.parametrize("part", ["o.p", "o['p']", "(o->'p')", "flowfile.o.p", "l[0]"])
+def test_a_number_within_json_is_not_rounded_to_compare_it(part):
+    text = "".join(f'{{"id":{id},"o":{{"p":{p}}},"l":[{p}]}}\n' for id, p in enumerate(["1.6", "2", "2.44", "30"]))
+    for condition, ids in ("= 2", "1"), ("> 2.4", "2 3"), ("IN (2, 30)", "1 3"), ("BETWEEN -1 AND 2", "0 1"):
+        assert rows(f"SELECT id FROM flowfile WHERE {part} {condition}", text, "a.jsonl", writer="csv") == ids.split()
+
+
+def test_columns_keep_their_types_beside_a_struct_that_is_taken_apart():
+    found = result("SELECT *, unnest({'x': 1, 'y': 2}) AS s FROM flowfile", '{"a":1,"b":[1.50],"c":"1"}', "a.jsonl")
+    assert found.text == '{"a":1,"b":[1.50],"c":"1","x":1,"y":2}\n'
 
 
 class Line(BaseModel):
