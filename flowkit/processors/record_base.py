@@ -52,6 +52,8 @@ class RecordProcessor(Processor):
             if self.reader and self.reader.name == original.name:
                 original = self.reader  # Its options, such as a layout, may shape the output.
             options = {name: getattr(self.reader, name) for name in ("schema", *SPELLING_OPTIONS) if self.reader}
+            if "rejected.numbers" in attributes:  # An earlier step read their marks, which must not be done twice.
+                options = {name: it for name, it in options.items() if name not in ("decimal", "thousands")}
             return Reader(flowfile, Retried(original=original, **options))
         source = read(flowfile, self.reader)
         source.is_copied = self.copies_records and (self.writer or source.format).name == source.format.name

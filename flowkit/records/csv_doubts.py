@@ -27,15 +27,15 @@ _has_point = re.compile(r"-?[0-9]+\.[0-9]+").fullmatch
 _lines = re.compile(r"[\r\n]").split
 
 
-def check_header(header: Row, body: Sequence[Row]) -> None:
-    """Raise Reject if what would be the header looks like a title, or like a record."""
+def check_header(header: Row, body: Sequence[Row], option: str = "CSV(skip_lines") -> None:
+    """Raise Reject if what would be the header looks like a title, or like a record. `option` settles that."""
     kinds = list(map(_kind, header.cells)) if _may_have_values("".join(header.cells)) else []
-    _check_for_title(header, body, has_values=any(kind not in (None, "year") for kind in kinds))
+    _check_for_title(header, body, option, has_values=any(kind not in (None, "year") for kind in kinds))
     if any(kinds) and not _counts_columns(header.cells, kinds):
-        _check_for_record(header, kinds, body)
+        _check_for_record(header, kinds, body, option)
 
 
-def _check_for_title(header: Row, body: Sequence[Row], *, has_values: bool) -> None:
+def _check_for_title(header: Row, body: Sequence[Row], option: str, *, has_values: bool) -> None:
     """A lower row of names is a rival if it has two of three signs: a gap above, values below, a title on top."""
     is_title = has_values or any(map(_is_prose, header.cells))
     is_spaced = any(cell.startswith(" ") for cell in header.cells[1:])
@@ -55,12 +55,12 @@ def _check_for_title(header: Row, body: Sequence[Row], *, has_values: bool) -> N
         if is_rival and ((has_gap and has_title and not index) or _heads_values(body[:index], body[index + 1 :], row)):
             raise Reject(
                 f"Line {header.line} looks like a title, so line {row.line} could be the header. Say how many lines "
-                f"lie above the header: reader=CSV(skip_lines={row.line - 1}) or CSV(skip_lines={header.line - 1})."
+                f"lie above the header: reader={option}={row.line - 1}) or {option}={header.line - 1})."
             )
         above = row
 
 
-def _check_for_record(header: Row, kinds: Sequence[str | None], body: Sequence[Row]) -> None:
+def _check_for_record(header: Row, kinds: Sequence[str | None], body: Sequence[Row], option: str) -> None:
     """A cell of the same kind as those below it speaks for a record, and a name above values for a header."""
     alike, named = [], 0
     for index, (cell, kind) in enumerate(zip(header.cells, kinds, strict=True)):
@@ -72,8 +72,8 @@ def _check_for_record(header: Row, kinds: Sequence[str | None], body: Sequence[R
     if len(alike) > named:
         raise Reject(
             f"Line {header.line} has {alike[0][:60]!r} where a column's name should be, so it looks like a record. "
-            "If the file has no header, give reader=CSV(header=False), with columns= for the names. "
-            f"If this is the header, give CSV(skip_lines={header.line - 1})."
+            f"If the file has no header, give reader={option.partition('(')[0]}(header=False), "
+            f"with columns= for the names. If this is the header, give {option}={header.line - 1})."
         )
 
 

@@ -75,8 +75,10 @@ class JSONLines(TextFormat):
         while block := text.read(size):
             if is_first and "\0" in block[:2]:
                 raise self.wrong_encoding(1)
-            if len(rest := text.readline(LARGEST_RECORD)) == LARGEST_RECORD:
-                yield block[: block.rfind("\n") + 1]
+            start = block.rfind("\n") + 1
+            room = LARGEST_RECORD - (len(block) - start)
+            if len(rest := text.readline(room)) == room:
+                yield block[:start]
                 raise _EndlessLine
             is_first = False
             yield block + rest

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from flowkit.store.content_writer import ContentStream
 
 _REJECTED = object()
-_MARKS = ("rejected.step", "rejected.format", "error.message", "error.step")
+_MARKS = ("rejected.step", "rejected.format", "rejected.numbers", "error.message", "error.step")
 
 
 def output_name(filename: str, format: Format, label: str = "") -> str:
@@ -132,6 +132,7 @@ class Outputs:
             label = f"{self._step}.rejected"
             name = output_name(self._filename, lines, "" if self._filename.endswith(f"{label}.jsonl") else label)
             marks = {"rejected.step": self._step, "rejected.format": self.format.name}
+            marks |= {"rejected.numbers": "plain"} if self._source.has_plain_numbers else {}
             output = self._begin(self._rejects_to, _REJECTED, lines, {"filename": name, **marks})
             self._first_rejected = rejected[0]
         self.rejected += len(rejected)

@@ -90,7 +90,7 @@ def _rows_at_once(file: Any, group: int, position: int) -> int:
         # A value that many rows share is stored once, so the stated size may be far too low.
         first = next(file.iter_batches(1, [group], use_threads=False), None)
         typical = max(typical, first.nbytes if first else 0)
-    return min(_MOST_ROWS, _CHUNK_BYTES // (typical + 1) + 1)
+    return min(_MOST_ROWS, max(1, _CHUNK_BYTES // (typical + 1)))
 
 
 class _ParquetWriter(Writer):

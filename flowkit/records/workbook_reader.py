@@ -36,11 +36,11 @@ def chunks(format: Excel, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
     with _rows(format, stream, reader.flowfile.size) as batches:
         if reader.flowfile.size > SMALL:
             importlib.import_module("flowkit.records.arrow")  # Writers need it, and the sheet is still loading.
-        if "records" in reader.carried.format and not format.skip_rows:
+        if "records" in reader.carried.format and format.header and not (format.skip_rows or format.columns):
             yield from written_table(batches, reader, reader.carried.format["records"])
             return
         reader.forget_types()
-        for chunk in found_table(batches, reader, may_have_titles=format.skip_rows is None):
+        for chunk in found_table(batches, reader, format):
             chunk.origins = Origins.of(reader.name, chunk.positions, chunk.lines)
             yield chunk
 

@@ -4,30 +4,40 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from flowkit.model.errors import Reject
 from flowkit.records.base import Reader
 from flowkit.records.chunk import Chunk
 from flowkit.records.columns import Values
+from flowkit.records.csv_doubts import check_header
 from flowkit.records.csv_layout import Row, column_names, find_header
 from flowkit.records.values import spell
 from flowkit.records.workbook_loader import FEWEST_ROWS
 from flowkit.records.workbook_process import Rows
+from flowkit.records.xlsx import Excel
 from flowkit.records.xlsx_cells import restorer
 
 _MOST_EMPTY_CELLS = 50_000
 """In one chunk."""
 
 
-def found_table(batches: Iterator[Rows], reader: Reader, *, may_have_titles: bool) -> Iterator[Chunk]:
+def found_table(batches: Iterator[Rows], reader: Reader, format: Excel) -> Iterator[Chunk]:
     """In a sheet as people make it. Empty rows are passed over."""
     batches = (rows for rows in map(_without_blank_rows, batches) if rows.numbers)
     if (top := next(batches, None)) is None:
         return
     sample = [Row(number, number, _texts(top.row(at))) for at, number in enumerate(top.numbers[:FEWEST_ROWS])]
-    header = find_header(sample, "Excel(skip_rows") if may_have_titles else sample[0]
-    names, unnamed = column_names([*[""] * top.margin, *header.cells, *[""] * (len(top.columns) - len(header.cells))])
-    position, last, optional = 1, header.line, set(unnamed)
+    header = sample[0]
+    if format.header and format.skip_rows is None:
+        header = find_header(sample, "Excel(skip_rows")
+        check_header(header, sample[sample.index(header) + 1 :], "Excel(skip_rows")
+    given = format.columns or (header.cells if format.header else ())
+    names, unnamed = column_names([*[""] * top.margin, *given, *[""] * (len(top.columns) - len(given))])
+    if len(given) > len(top.columns):
+        raise Reject(f"columns= has {len(given)} names, but the sheet has only {len(top.columns)} columns.")
+    position, last = 1, header.line - (not format.header)
+    optional = set(unnamed if given else unnamed[: top.margin])
     reader.columns = [name for name in names if name not in optional]
-    for rows in chain([top.after(top.numbers.index(header.line) + 1)], batches):
+    for rows in chain([top.after(top.numbers.index(header.line) + format.header)], batches):
         if count := len(rows.numbers):
             reader.empty_rows += rows.numbers[-1] - last - count
             cells = dict(zip(names[top.margin :], rows.columns, strict=True))

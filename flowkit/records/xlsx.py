@@ -1,7 +1,7 @@
 """The format of workbooks. What reads and writes them loads on first use."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -24,6 +24,10 @@ class Excel(Format):
     """The sheet's name. Reading needs it where several visible sheets have cells."""
     skip_rows: int | None = None
     """For reading, how many rows lie above the header."""
+    header: bool = True
+    """For reading, whether the table starts with a row of names."""
+    columns: Sequence[str] | None = None
+    """For reading, the names to use in place of a header's."""
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
         from flowkit.records.workbook_reader import chunks
@@ -38,6 +42,8 @@ class Excel(Format):
         return ExcelWriter(self, stream, like)
 
     def check_writable(self) -> None:
+        if self.columns or not self.header:
+            raise ValueError("header= and columns= are for reading a workbook. Leave them out of the writer")
         if self.sheet is not None and (
             not 0 < len(self.sheet.encode("utf-16-le")) // 2 <= 31
             or re.search(r"[][:*?/\\\0-\x1f]|\A'|'\Z", self.sheet)

@@ -305,6 +305,15 @@ def test_rejected_records_are_retried_with_the_readers_options():
     assert valid.records() == [{"zip": "1", "qty": 1234, "price": 1234}]
 
 
+def test_a_retry_does_not_read_marks_that_an_earlier_step_has_read():
+    reader = CSV(decimal=",", thousands=".")
+    (plain,) = run(ConvertRecord(reader=reader), [FlowFile("zip;qty;price\n1;7;1,234\n")])["success"]
+    strict = create_model("Strict", __base__=Item, qty=(int, Field(lt=5)))
+    (rejected,) = run(ValidateRecord(strict, reader=reader, name="check"), [plain])["invalid"]
+    (valid,) = run(ValidateRecord(Item, reader=reader, name="check"), [rejected])["valid"]
+    assert valid.records() == [{"zip": "1", "qty": 7, "price": Decimal("1.234")}]
+
+
 @pytest.mark.parametrize(
     "options",
     [

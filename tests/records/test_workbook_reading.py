@@ -264,3 +264,15 @@ def test_a_workbook_that_was_left_half_read_gives_no_rows_to_the_next():
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(records, [workbook([["b"], [number]]) for number in range(12)]))
     assert found == [[{"b": number}] for number in range(12)]
+
+
+def test_a_sheet_with_no_header_does_not_lose_its_first_row():
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([[17, "Ada", 2.5], [18, "Bo", 4.5]]):
+            sheet.write_row(at, 0, row)
+    content = stream.getvalue()
+    with pytest.raises(Reject, match=r"Excel\(header=False\)"):
+        records(content)
+    assert records(content, Excel(header=False))[0] == {"column_1": 17, "column_2": "Ada", "column_3": 2.5}
+    assert [each["id"] for each in records(content, Excel(header=False, columns=["id", "name", "price"]))] == [17, 18]
