@@ -29,10 +29,10 @@ class RecordProcessor(Processor):
     """Whether it passes records on unchanged."""
 
     reader: ReaderProperty = Field(
-        None, description='"csv", "json", "jsonl", "parquet", "xlsx" or a format object; else by `mime.type` or name'
+        None, description='A [format](records.md#formats) or its name, such as "csv"; else by `mime.type` or file name'
     )
     writer: WriterProperty = Field(
-        None, description='"csv", "json", "jsonl", "parquet" or a format object; else the format of the input'
+        None, description='A [format](records.md#formats) or its name, such as "parquet"; else that of the input'
     )
 
     def __getstate__(self) -> dict[Any, Any]:

@@ -118,7 +118,7 @@ STEPS = {
     "query": lambda **options: QueryRecord({"success": "SELECT * FROM flowfile WHERE id >= 0"}, **options),
     "sort": lambda **options: QueryRecord({"success": "SELECT * FROM (FROM flowfile) ORDER BY id DESC"}, **options),
     "partition": lambda **options: PartitionRecord("group", **options),
-    "lookup": lambda **options: LookupRecord("groups.csv", key="group", fields={"group": "group"}, **options),
+    "lookup": lambda **options: LookupRecord("groups.jsonl", key="group", fields={"group": "group"}, **options),
 }
 
 
@@ -152,7 +152,7 @@ def test_values_types_and_origins_survive_any_chain(count, seed, names, steps, f
     )
     rows = table(random.Random(seed), names, count)
     halves = {"a.jsonl": rows[: count // 2], "b.jsonl": rows[count // 2 :]}
-    Path("groups.csv").write_text("group\na\nb\nc\n")
+    Path("groups.jsonl").write_bytes(JSONLines().encode([{"group": each} for each in "abc"]))
     with Flow("chain") as flow:
         # A blank line at the top, so that lines and positions differ.
         files = given(
@@ -187,4 +187,4 @@ def test_values_types_and_origins_survive_any_chain(count, seed, names, steps, f
     lines = {row["id"]: (name, at, at + 1) for name, half in halves.items() for at, row in enumerate(half, 1)}
     assert places == {row["id"]: lines[row["id"]] for row in expected}
     declared = read(FlowFile(), CSV(schema=model)).declared
-    assert all(reader.types == declared for reader, _ in in_parquet)
+    assert [reader.types for reader, _ in in_parquet] == [declared] * len(in_parquet)

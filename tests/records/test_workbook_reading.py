@@ -50,7 +50,7 @@ def spelled_out(rows, formats=(), *, is_1904=False, prefix="", texts=""):
 
 def column_of(cells, *formats, **options):
     rows = "".join(f"<row><c><v>1</v></c>{cell}</row>" for cell in ["<c><v>2</v></c>", *cells])
-    return [record["2"] for record in records(spelled_out(rows, formats, **options))]
+    return [record["2"] for record in records(spelled_out(rows, formats, **options), Excel(skip_rows=0))]
 
 
 def workbook(rows, at=(0, 0), hidden=(), **others):
