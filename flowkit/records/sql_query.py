@@ -68,13 +68,14 @@ class Query:
         as_arrow = is_best_as_arrow(plan.outputs, is_small=table.is_small)
         with self._explained(), self._database.through_arrow(), self._result(as_arrow=as_arrow) as result:
             parts = batches(result, plan.outputs, table.row_size) if as_arrow else rows(result, plan.outputs)
-            for columns, place in parts:
-                self._database.end_if_due()
-                count = len(next(iter(columns.values())))
-                chunk = Chunk.of_columns(columns, range(position, position + count))
-                chunk.origins = table.origins(*place) if plan.has_origins else None
-                position += count
-                yield chunk
+            with contextlib.closing(parts):
+                for columns, place in parts:
+                    self._database.end_if_due()
+                    count = len(next(iter(columns.values())))
+                    chunk = Chunk.of_columns(columns, range(position, position + count))
+                    chunk.origins = table.origins(*place) if plan.has_origins else None
+                    position += count
+                    yield chunk
 
     @contextlib.contextmanager
     def _result(self, *, as_arrow: bool) -> Iterator[Any]:

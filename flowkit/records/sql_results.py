@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
 from flowkit.records.columns import Column, Native, Spelled, Tokens, Values, arrow
@@ -70,9 +70,10 @@ def is_best_as_arrow(outputs: Sequence[Output], *, is_small: bool) -> bool:
     return kinds <= {*_SAME_IN_ARROW, "decimal", "null"} and (not is_small or not kinds.isdisjoint(_NANOSECONDS))
 
 
-def batches(result: Any, outputs: Sequence[Output], row_size: int) -> Iterator[Fetched]:
-    for batch in result.to_arrow_reader(min(_MOST_BATCH_ROWS, _BATCH_BYTES // (row_size + 1) + 1)):
-        if len(batch):
+def batches(result: Any, outputs: Sequence[Output], row_size: int) -> Generator[Fetched, None, None]:
+    # The connection is of no use until the reader is closed.
+    with result.to_arrow_reader(min(_MOST_BATCH_ROWS, _BATCH_BYTES // (row_size + 1) + 1)) as reader:
+        for batch in filter(len, reader):
             arrays = batch.columns
             columns = {output.name: _of_array(output, data) for output, data in zip(outputs, arrays, strict=False)}
             yield columns, list(map(arrow.numbers_in, arrays[len(outputs) :]))
@@ -94,15 +95,16 @@ def _of_array(output: Output, data: Any) -> Column:
         return Spelled(Native(data, None).texts(), "int" if family(type) == "int" else "decimal")
 
 
-def rows(result: Any, outputs: Sequence[Output]) -> Iterator[Fetched]:
+def rows(result: Any, outputs: Sequence[Output]) -> Generator[Fetched, None, None]:
     wanted = 64
-    while some := result.fetchmany(wanted):
-        lists = list(zip(*some, strict=True))
-        columns = {output.name: _of_values(output, data) for output, data in zip(outputs, lists, strict=False)}
-        yield columns, [array("I", numbers) for numbers in lists[len(outputs) :]]
-        if len(some) < wanted:
-            return
-        wanted = min(_MOST_ROWS, _CHUNK_BYTES // len(repr(some[-1])) + 1)
+    try:
+        while some := result.fetchmany(wanted):
+            lists = list(zip(*some, strict=True))
+            columns = {output.name: _of_values(output, data) for output, data in zip(outputs, lists, strict=False)}
+            yield columns, [array("I", numbers) for numbers in lists[len(outputs) :]]
+            wanted = min(_MOST_ROWS, _CHUNK_BYTES // len(repr(some[-1])) + 1)
+    finally:
+        result.abort()
 
 
 def _of_values(output: Output, data: Sequence[Any]) -> Column:

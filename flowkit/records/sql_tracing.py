@@ -11,7 +11,8 @@ from itertools import count
 from typing import NamedTuple
 
 from flowkit.records.sql_database import fold
-from flowkit.records.sql_statement import Node, Statement, parse, unparse
+from flowkit.records.sql_statement import Statement
+from flowkit.records.sql_syntax import Node, parse, unparse
 
 TRACED, ROW = "flowkit_traced", "flowkit_row"
 

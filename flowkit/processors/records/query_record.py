@@ -17,7 +17,8 @@ from flowkit.processors.record_base import RecordProcessor
 from flowkit.records import Outputs, Reader, Rejected, as_format, output_name
 from flowkit.records.sql_database import Database, Interrupted, duckdb, fold, quoted
 from flowkit.records.sql_query import Query
-from flowkit.records.sql_statement import SqlError, statement
+from flowkit.records.sql_statement import statement
+from flowkit.records.sql_syntax import SqlError
 from flowkit.records.sql_table import Table
 from flowkit.records.sql_uses import odd_cells
 

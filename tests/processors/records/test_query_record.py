@@ -9,11 +9,12 @@ import duckdb
 import pytest
 from pydantic import BaseModel
 
-from flowkit import Flow, FlowFile
+from flowkit import Flow, FlowFile, Reject
 from flowkit.engine.engine import Engine
 from flowkit.model.errors import FlowError
 from flowkit.processors import GetFile, PutFile, QueryRecord
 from flowkit.records import CSV, read, sql_database, sql_table
+from flowkit.records.csv_writer import CSVWriter
 from flowkit.testing import run
 
 ALL = "SELECT * FROM flowfile"
@@ -197,6 +198,20 @@ def test_an_error_in_a_late_row_fails_the_file_and_the_next_is_answered(each_way
     out = run(step, [FlowFile(text, {"filename": "a.csv"}) for text in texts])
     assert [each.text for each in out["q"]] == texts[1:]
     assert out["failure"][0].attributes["error.message"].startswith("The query 'q' failed: Type INT64 with value 300")
+
+
+@pytest.mark.parametrize("sql", [ALL, "SELECT [n] AS n FROM flowfile"])
+def test_a_result_that_is_given_up_halfway_leaves_the_database_usable(sql, each_way, monkeypatch):
+    def write_chunk(writer, chunk, write=CSVWriter.write_chunk):
+        if len(chunk) > 1:
+            raise Reject("Too many.")
+        write(writer, chunk)
+
+    monkeypatch.setattr(CSVWriter, "write_chunk", write_chunk)
+    inputs = [FlowFile("n\n" + "1\n" * count, {"filename": "a.csv"}) for count in (100_000, 1)]
+    out = run(QueryRecord({"q": sql}, retries=0), inputs)
+    assert [each.attributes["error.message"] for each in out["failure"]] == ["Too many."]
+    assert [each.attributes["record.count"] for each in out["q"]] == ["1"]
 
 
 async def test_a_stop_ends_the_query_and_leaves_its_input_queued(monkeypatch):
