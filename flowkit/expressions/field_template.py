@@ -68,7 +68,7 @@ class FieldTemplate(Jinja):
             joined.nodes = [
                 nodes.Filter(part, "_in_text", [], [], None, None, lineno=part.lineno) for part in joined.nodes
             ]
-        first, *rest = list(analysis.pieces(tree)) or [None]
+        first, *rest = list(analysis.pieces(tree)) or [tree]
         self._is_value = False
         if isinstance(first, nodes.Expr) and not (rest or isinstance(first, nodes.TemplateData)):
             tree.body, self._is_value = [nodes.Assign(nodes.Name(_RESULT, "store", lineno=1), first, lineno=1)], True
