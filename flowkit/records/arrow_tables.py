@@ -150,7 +150,7 @@ def _choice(name: str, type: "Type | None", facts: _Facts) -> tuple[Any, "Type |
         and arrow.type_from(own) == type
     ):
         return pa.field(name, own), None
-    stored, metadata = type or ANY, {}
+    stored, metadata = type or ANY, dict[bytes, bytes]()
     scale = max(filter(None, facts.scales), default=0)
     if stored == ANY:
         stored, metadata = _for_cells(facts, scale)

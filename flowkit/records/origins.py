@@ -172,7 +172,7 @@ def _blocks(text: str) -> Iterator[_Block]:
     if not text.startswith(_COMPRESSED):
         yield from msgspec.json.decode(text)
         return
-    stream = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(b64decode(text.removeprefix(_COMPRESSED))))  # type: ignore[type-var]
+    stream = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(b64decode(text.removeprefix(_COMPRESSED))))
     while size := int.from_bytes(stream.read(4)):
         yield from msgspec.msgpack.decode(stream.read(size))
 

@@ -162,7 +162,7 @@ def _nested(values: Sequence[Any], name: str, hint: "Type | None") -> "Type | No
 
 def _inner(values: list[Any], hint: "Type | None") -> "Type | None":
     present = [value for value in values if value is not None]
-    if present and len(names := {type_of_class(type(value)) for value in present}) == 1 and names <= {"list", "struct"}:
+    if present and len(names := set(map(type_of_class, map(type, present)))) == 1 and names <= {"list", "struct"}:
         return _nested(present, names.pop(), hint)
     found = type_of(present, hint) or STRING
     if found == "decimal" and not _are_finite(present):  # Arrow's decimals have no NaN.
