@@ -27,7 +27,7 @@ class Place(NamedTuple):
     line: int | None
 
     def __str__(self) -> str:
-        where = ", ".join(filter(None, [self.source, self.line and f"line {self.line}"]))
+        where = ", ".join(filter(None, [self.source, f"line {self.line}" if self.line else ""]))
         return f"Record {self.position} ({where})" if where else f"Record {self.position}"
 
 
