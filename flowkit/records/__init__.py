@@ -18,21 +18,21 @@ For another engine that reads CSV: `format_of(flowfile, reader)` is the format, 
 names and lines to skip, and `flowkit.records.cells` the rules for numbers and formulas as regular expressions.
 """
 
-from flowkit.records.avro import Avro
+from flowkit.records.avro.format import Avro
 from flowkit.records.base import Format, Reader, TextFormat, Writer
 from flowkit.records.chunk import Chunk, Record, Rejected
-from flowkit.records.csv_format import CSV, TSV
-from flowkit.records.csv_layout import Layout
+from flowkit.records.delimited.format import CSV, TSV
+from flowkit.records.delimited.layout import Layout
 from flowkit.records.fixed_width import FixedWidth
 from flowkit.records.formats import ReaderProperty, WriterProperty, as_format, format_of, read, register_format
-from flowkit.records.json_formats import JSON, JSONLines
+from flowkit.records.json.formats import JSON, JSONLines
 from flowkit.records.logs import CombinedLog, CommonLog, Syslog
 from flowkit.records.outputs import Outputs, output_name
 from flowkit.records.parquet import Parquet
 from flowkit.records.pattern import Pattern
 from flowkit.records.values import Number, decode_json, encode_json, snapshot, spell
-from flowkit.records.xlsx import Excel
-from flowkit.records.xml_format import XML
+from flowkit.records.workbooks.format import Excel
+from flowkit.records.xml.format import XML
 
 __all__ = [
     "CSV",

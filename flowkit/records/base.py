@@ -105,7 +105,7 @@ class Format:
     def for_output(self) -> Format:
         """The format that records read in this one are written in, unless another is asked for."""
         if type(self).writer is Format.writer:
-            from flowkit.records.json_formats import JSONLines
+            from flowkit.records.json.formats import JSONLines
 
             return JSONLines()
         return type(self)()

@@ -6,15 +6,15 @@ from pydantic import PlainValidator
 
 from flowkit.model.errors import Reject, did_you_mean
 from flowkit.model.flowfile import FlowFile
-from flowkit.records.avro import Avro
+from flowkit.records.avro.format import Avro
 from flowkit.records.base import Format, Reader
-from flowkit.records.csv_format import CSV, TSV
+from flowkit.records.delimited.format import CSV, TSV
 from flowkit.records.fixed_width import FixedWidth
-from flowkit.records.json_formats import JSON, JSONLines
+from flowkit.records.json.formats import JSON, JSONLines
 from flowkit.records.logs import CombinedLog, CommonLog, Syslog
 from flowkit.records.parquet import Parquet
-from flowkit.records.xlsx import Excel
-from flowkit.records.xml_format import XML
+from flowkit.records.workbooks.format import Excel
+from flowkit.records.xml.format import XML
 
 Given = TypeVar("Given", bound=Format | type[Format])
 

@@ -9,7 +9,7 @@ from flowkit.records.ahead import mapped_ahead
 from flowkit.records.base import LARGEST_RECORD, Format, Reader, Writer, too_large
 from flowkit.records.chunk import Chunk
 from flowkit.records.columns import Column, arrow
-from flowkit.records.csv_layout import column_names
+from flowkit.records.delimited.layout import column_names
 from flowkit.records.spool import Spool
 
 _MOST_ROWS = 32_768

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from flowkit.records.base import Format, Reader
 from flowkit.records.chunk import Chunk, Record, Rejected
-from flowkit.records.json_formats import JSONLines
+from flowkit.records.json.formats import JSONLines
 from flowkit.records.origins import Origins, Place
 from flowkit.records.types import Types
 from flowkit.records.values import snapshot

@@ -13,7 +13,6 @@ from pydantic import BaseModel
 from flowkit.expressions.half_pairs import decoding_halves, encoding_halves
 from flowkit.expressions.non_finite import keeping_non_finite
 
-ZONED = "datetime with a zone"
 _beyond_microseconds = re.compile(r"\.[0-9]{6}([0-9]{1,3})").search
 
 
@@ -107,15 +106,6 @@ ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format=_decimal)
 encode_json = encoding_halves(keeping_non_finite(ENCODER.encode, _plain, Number), _plain, Number)
 encode_lines = encoding_halves(keeping_non_finite(ENCODER.encode_lines, _plain, Number), _plain, Number)
 decode_json = decoding_halves(msgspec.json.Decoder(float_hook=exact_float).decode)
-
-
-def kind_of(value: object) -> object:
-    """The type that decides a value's column. No column type keeps the zone of a time of day, so that is text."""
-    if isinstance(value, datetime):
-        return ZONED if value.tzinfo else datetime
-    if isinstance(value, time):
-        return str if value.tzinfo else time
-    return date if isinstance(value, date) else type(value)
 
 
 def snapshot(value: Any) -> Any:

@@ -88,7 +88,7 @@ def test_the_json_reader_agrees_with_json_at_every_block(text):
         others = [position for position, item in enumerate(items, 1) if not isinstance(item, dict)]
         assert whole == ([item for item in items if isinstance(item, dict)], others)
     for block in range(1, min(len(text), 60)):
-        with patch("flowkit.records.json_formats.BLOCK", block):
+        with patch("flowkit.records.json.formats.BLOCK", block):
             assert outcome(text, "json") == whole
 
 
@@ -100,7 +100,7 @@ def test_the_json_lines_reader_agrees_with_json_at_every_block(text):
         json.dumps([value for value in values if value is not INVALID], ensure_ascii=False).encode()
         others = [position for position, value in enumerate(values, 1) if not isinstance(value, dict)]
         for block in (*range(1, min(len(text), 60)), 2**16):
-            with patch("flowkit.records.json_formats.BLOCK", block):
+            with patch("flowkit.records.json.formats.BLOCK", block):
                 assert outcome(text, "jsonl") == ([value for value in values if isinstance(value, dict)], others)
 
 
@@ -108,7 +108,7 @@ def test_the_json_lines_reader_agrees_with_json_at_every_block(text):
 def test_any_csv_reads_alike_at_every_block(text):
     whole = outcome(text, "csv")
     for block in range(1, len(text)):
-        with patch("flowkit.records.csv_parsing.SMALL_BLOCK", block):
+        with patch("flowkit.records.delimited.parsing.SMALL_BLOCK", block):
             assert outcome(text, "csv") == whole
 
 

@@ -181,7 +181,7 @@ def test_a_file_that_is_cut_inside_a_block_fails():
 def test_a_block_past_the_limit_fails(codec):
     content = foreign(schema(a="string"), [{"a": "a" * 1_000_000}], codec=codec)
     assert len(records(content)[0]["a"]) == 1_000_000
-    with patch("flowkit.records.avro_container.LARGEST_BLOCK", 200_000), pytest.raises(Reject, match="larger than"):
+    with patch("flowkit.records.avro.container.LARGEST_BLOCK", 200_000), pytest.raises(Reject, match="larger than"):
         records(content)
 
 

@@ -168,9 +168,9 @@ def test_values_types_and_origins_survive_any_chain(count, seed, names, steps, f
         end = last >> ConvertRecord(writer=Parquet(), name="end")
         end.drop()
     with (
-        patch("flowkit.records.sql_table.LARGEST_INLINE", 10_000),
-        patch("flowkit.records.csv_format.LARGE_FILE", 2000),
-        patch("flowkit.records.csv_parsing.BLOCK", 20_000),
+        patch("flowkit.records.sql.table.LARGEST_INLINE", 10_000),
+        patch("flowkit.records.delimited.format.LARGE_FILE", 2000),
+        patch("flowkit.records.delimited.parsing.BLOCK", 20_000),
     ):
         out = run(flow)
         assert not out.held and not out["invalid"]

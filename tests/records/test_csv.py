@@ -270,7 +270,10 @@ def test_a_file_that_a_step_wrote_is_read_without_guessing(names, rows, writer, 
 
 @pytest.mark.parametrize("filler", ["1234567\n", '12""567\n'])
 def test_an_unclosed_quote_is_refused_at_the_limit(filler):
-    with patch("flowkit.records.csv_parsing.LARGEST_RECORD", 100_000), patch("flowkit.records.csv_parsing.BLOCK", 999):
+    with (
+        patch("flowkit.records.delimited.parsing.LARGEST_RECORD", 100_000),
+        patch("flowkit.records.delimited.parsing.BLOCK", 999),
+    ):
         with pytest.raises(Reject, match="record at line 3 is larger"):
             records('a,b\n1,2\n3,"' + filler * 20_000)
         assert len(records("a,b\n" + f'3,"{filler * 1000}"\n' * 50)) == 50
@@ -278,7 +281,7 @@ def test_an_unclosed_quote_is_refused_at_the_limit(filler):
 
 def parsed(text, format, **sizes):
     """Each row's cells, position and line, the rejects, and the count of empty rows; None if the file is refused."""
-    with patch.multiple("flowkit.records.csv_parsing", **sizes):
+    with patch.multiple("flowkit.records.delimited.parsing", **sizes):
         source = read(FlowFile(text), format)
         try:
             chunks = list(source)
@@ -315,8 +318,8 @@ def test_arrow_and_the_csv_module_read_alike_at_any_block(seed):
         format = CSV(delimiter=delimiter, skip_lines=0, **options)
         whole = parsed(text, format, SMALL_BLOCK=len(text))
         for block in (1, chance.randrange(2, 40), len(text)):
-            with patch("flowkit.records.csv_parsing._LINES_TO_CLOSE_A_QUOTE", chance.choice([0, 200])):
+            with patch("flowkit.records.delimited.parsing._LINES_TO_CLOSE_A_QUOTE", chance.choice([0, 200])):
                 found = [parsed(text, format, SMALL_BLOCK=block)]
-                with patch("flowkit.records.csv_format.LARGE_FILE", 0):
+                with patch("flowkit.records.delimited.format.LARGE_FILE", 0):
                     found.append(parsed(text, format, BLOCK=block))
             assert found == [whole, whole], (text, options, block)

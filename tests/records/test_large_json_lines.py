@@ -6,7 +6,8 @@ import random
 import pytest
 
 from flowkit import FlowFile
-from flowkit.records import CSV, JSONLines, Parquet, json_formats, read
+from flowkit.records import CSV, JSONLines, Parquet, read
+from flowkit.records.json import formats as json_formats
 
 KINDS = [
     ["1", "-20", "null"],

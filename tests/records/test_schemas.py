@@ -31,7 +31,7 @@ class Order(BaseModel):
 @pytest.fixture(params=[1, 300], ids=["small", "large"])
 def copies(request, monkeypatch):
     """A large file is read by Arrow, and checked by column."""
-    monkeypatch.setattr("flowkit.records.csv_format.LARGE_FILE", 1000)
+    monkeypatch.setattr("flowkit.records.delimited.format.LARGE_FILE", 1000)
     return request.param
 
 

@@ -191,7 +191,7 @@ def test_a_short_entity_of_plain_text_is_read():
 
 @pytest.mark.parametrize("huge", ["<o><a>{}</a></o>", "<o a='{}'/>", "<!--{}-->"])
 def test_nothing_grows_past_the_largest_record(huge):
-    with patch("flowkit.records.xml_parsing.LARGEST_RECORD", 200_000):
+    with patch("flowkit.records.xml.parsing.LARGEST_RECORD", 200_000):
         assert len(records("<r>" + "<o a='1'/>" * 50_000 + "</r>")) == 50_000
         with pytest.raises(Reject, match="line 2 is larger"):
             records("<r><o a='1'/>\n" + huge.format("x" * 500_000) + "</r>", "o")

@@ -15,12 +15,12 @@ from flowkit.model.errors import did_you_mean
 from flowkit.processors.builtin import Builtin
 from flowkit.processors.record_base import RecordProcessor
 from flowkit.records import Outputs, Reader, Rejected, as_format, output_name
-from flowkit.records.sql_database import Database, Interrupted, duckdb, fold, quoted
-from flowkit.records.sql_query import Query
-from flowkit.records.sql_statement import statement
-from flowkit.records.sql_syntax import SqlError
-from flowkit.records.sql_table import Table
-from flowkit.records.sql_uses import odd_cells
+from flowkit.records.sql.database import Database, Interrupted, duckdb, fold, quoted
+from flowkit.records.sql.query import Query
+from flowkit.records.sql.statement import statement
+from flowkit.records.sql.syntax import SqlError
+from flowkit.records.sql.table import Table
+from flowkit.records.sql.uses import odd_cells
 
 _ROUTE = "QueryRecord.Route"
 

@@ -14,8 +14,8 @@ from flowkit.processors.sql.column_types import ColumnType, quoted, quoted_name
 from flowkit.processors.sql.converting import CODE, converter, keeps_empty
 from flowkit.processors.sql.kinds import DATE, ZONE
 from flowkit.records import Layout
-from flowkit.records.csv_doubts import swallows_rows
-from flowkit.records.csv_layout import DELIMITERS
+from flowkit.records.delimited.doubts import swallows_rows
+from flowkit.records.delimited.layout import DELIMITERS
 
 _BLOCK = 128 * 1024
 _LONGEST_ROW = 8 * _BLOCK

@@ -12,8 +12,8 @@ from flowkit.processors.sql.kinds import TYPES_ATTRIBUTE, kind_of_type, kinds_in
 from flowkit.processors.sql.result_types import MOMENTS, column_of
 from flowkit.records import Chunk, Format, Reader, Writer, encode_json, output_name
 from flowkit.records.columns import Column, Values
-from flowkit.records.csv_layout import column_names
-from flowkit.records.json_writers import LinesWriter
+from flowkit.records.delimited.layout import column_names
+from flowkit.records.json.writers import LinesWriter
 from flowkit.records.types import JSON, STRING, Type, family
 
 

@@ -13,8 +13,10 @@ from flowkit import Flow, FlowFile, Reject
 from flowkit.engine.engine import Engine
 from flowkit.model.errors import FlowError
 from flowkit.processors import GetFile, PutFile, QueryRecord
-from flowkit.records import CSV, read, sql_database, sql_table
-from flowkit.records.csv_writer import CSVWriter
+from flowkit.records import CSV, read
+from flowkit.records.delimited.writer import CSVWriter
+from flowkit.records.sql import database as sql_database
+from flowkit.records.sql import table as sql_table
 from flowkit.testing import run
 
 ALL = "SELECT * FROM flowfile"
@@ -275,3 +277,10 @@ def test_time_and_chance_are_new_for_each_input(sql):
 def test_no_query_makes_duckdb_fetch_or_load_an_extension(setting):
     with sql_database.connect() as database:
         assert database.execute("SELECT current_setting(?)", [setting]).fetchall() == [(False,)]
+
+
+def test_half_an_emoji_rejects_only_its_record():
+    given = FlowFile('{"id":1,"text":"\\ud83d"}\n{"id":2,"text":"ok"}\n', {"filename": "a.jsonl"})
+    out = run(QueryRecord({"success": "SELECT id, text FROM flowfile"}), [given])
+    assert out["success"][0].records() == [{"id": 2, "text": "ok"}]
+    assert [each["line"] for each in out["failure"][0].records()] == [1]

@@ -10,7 +10,8 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from flowkit import FlowFile
 from flowkit.processors import MergeRecord, QueryRecord, ValidateRecord
-from flowkit.records import CSV, JSONLines, Parquet, read, spool, sql_table
+from flowkit.records import CSV, JSONLines, Parquet, read, spool
+from flowkit.records.sql import table as sql_table
 from flowkit.testing import run
 
 ALL = "SELECT * FROM flowfile"
@@ -21,8 +22,8 @@ ORDERS = 'id,price,zip,note\n1,2.50,01234,""\n2,10,90210,\n3,2.5,10001,"two\nlin
 def each_way(request, monkeypatch):
     if request.param == "streamed":
         monkeypatch.setattr(sql_table, "LARGEST_INLINE", -1)
-        monkeypatch.setattr("flowkit.records.sql_fields.MANY", 1)
-        monkeypatch.setattr("flowkit.records.sql_uses.MANY", 1)
+        monkeypatch.setattr("flowkit.records.sql.fields.MANY", 1)
+        monkeypatch.setattr("flowkit.records.sql.uses.MANY", 1)
 
 
 def query(sql, content=ORDERS, name="in.csv", **properties):
@@ -307,7 +308,7 @@ def test_a_later_reject_names_the_original_file_and_line():
 
 def test_records_that_do_not_fit_in_memory_can_be_joined_with_themselves(monkeypatch):
     monkeypatch.setattr(spool.Spool.__init__, "__defaults__", (1,))
-    monkeypatch.setattr("flowkit.records.csv_parsing.BLOCK", 20_000)
+    monkeypatch.setattr("flowkit.records.delimited.parsing.BLOCK", 20_000)
     text = "n,price\n" + "".join(f"{number},1.10\n" for number in range(20_000)) + "20000,n/a\n20001,2\n"
     out = query("SELECT a.* FROM flowfile a JOIN flowfile b USING (n) WHERE b.price > 0 ORDER BY n DESC LIMIT 2", text)
     assert out["q"][0].text == "n,price\n20001,2\n19999,1.10\n"

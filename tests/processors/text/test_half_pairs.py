@@ -71,7 +71,7 @@ def test_another_fault_is_still_reported_at_its_byte():
 
 @pytest.fixture
 def large_blocks_are_small(monkeypatch):
-    monkeypatch.setattr("flowkit.records.json_formats._LARGE_BLOCK", 8192)
+    monkeypatch.setattr("flowkit.records.json.formats._LARGE_BLOCK", 8192)
 
 
 @pytest.mark.usefixtures("large_blocks_are_small")

@@ -1,0 +1,1 @@
+"""SQL over records, through DuckDB."""
