@@ -6,29 +6,52 @@ let open = null;
 let opened = 0;
 
 /**
- * Asks before doing. `submit(values)` does it and gives the words for success; its error shows in the dialog.
- * `body` may be a function, for a dialog that `change(values)` alters.
+ * Asks before doing. `submit(values, shown)` does it and gives the words for success; its error shows in the dialog.
+ * `body` may be a function of `shown`, or of what `change(values)` alters.
+ *
+ * `preview(values)` fetches `shown`: what would be affected, with the `version` for `submit` to send. It is fetched at
+ * the start, as the form is edited, and after a 409. Until it has come, `shown` is undefined or old, and the button
+ * does nothing. Nor does it unless `canSubmit(shown)`.
  */
-export function ask({ title, body, verb, danger, submit, change }) {
-  open = { key: ++opened, title, body, verb, danger, submit, change };
+export function ask(options) {
+  open = { key: ++opened, canSubmit: () => true, ...options };
   redraw();
 }
 
 export const openDialog = () => open && dialog(open);
 
+const valuesOf = (asked) => Object.fromEntries(new FormData(asked.element.firstChild));
+const isReady = (asked) => !asked.isBusy && (!asked.preview || (!asked.isPreviewing && asked.shown && asked.canSubmit(asked.shown)));
+
+/** One request at a time, so that what shows in the end is about the form as it stands. */
+async function showPreview(asked, refusal = null) {
+  asked.isOutdated = asked.isPreviewing;
+  if (!asked.preview || asked.isPreviewing) return;
+  asked.isPreviewing = true;
+  redraw();
+  const answer = await asked.preview(valuesOf(asked)).then(
+    (shown) => ({ shown, error: refusal }),
+    (error) => ({ shown: undefined, error: error.message }),
+  );
+  asked.isPreviewing = false;
+  if (asked.isOutdated) return showPreview(asked);
+  Object.assign(asked, answer);
+  redraw();
+}
+
 function dialog(asked) {
-  const values = () => Object.fromEntries(new FormData(asked.element.firstChild));
   const onsubmit = async (event) => {
     event.preventDefault();
-    if (asked.isBusy) return;
+    if (!isReady(asked)) return;
     Object.assign(asked, { isBusy: true, error: null });
     redraw();
     try {
-      toast(await asked.submit(values()));
+      toast(await asked.submit(valuesOf(asked), asked.shown));
       asked.element.close();
     } catch (error) {
-      if (asked.element.open) asked.error = error.message;
-      else toast(error.message, "bad");
+      if (!asked.element.open) toast(error.message, "bad");
+      else if (error.status === 409 && asked.preview) await showPreview(asked, error.message);
+      else asked.error = error.message;
     }
     asked.isBusy = false;
     redraw();
@@ -37,26 +60,27 @@ function dialog(asked) {
     if (!asked.change) return;
     asked.error = null;
     redraw();
-    await asked.change(values()).catch((error) => (asked.error = error.message));
+    await asked.change(valuesOf(asked)).catch((error) => (asked.error = error.message));
     redraw();
   };
   const mounted = (element) => {
     asked.element = element;
     element.showModal();
     onchange();
+    showPreview(asked);
   };
   const onclose = () => {
     if (open === asked) open = null;
     redraw();
   };
   return h("dialog", { key: asked.key, "aria-label": asked.title, mounted, onclose },
-    h("form", { onsubmit, onchange, autocomplete: "off" },
+    h("form", { onsubmit, onchange, oninput: () => showPreview(asked), autocomplete: "off" },
       h("h2", asked.title),
-      h(".dialog-body", [typeof asked.body === "function" ? asked.body() : asked.body]),
+      h(".dialog-body", [typeof asked.body === "function" ? asked.body(asked.shown) : asked.body]),
       h("div", { role: "alert" }, asked.error && notice("bad", asked.error)),
       // What has been sent cannot be called back.
       h("footer", button(asked.isBusy ? "Close" : "Cancel", () => asked.element.close()),
-        h("button", { class: asked.danger ? "primary danger" : "primary", "aria-disabled": asked.isBusy }, asked.verb))));
+        h("button", { class: asked.danger ? "primary danger" : "primary", "aria-disabled": !isReady(asked) }, asked.verb))));
 }
 
 addEventListener("hashchange", () => open?.element?.close());
