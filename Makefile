@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/.installed
 DEMO := .flowkit/demo
+# It lints the console's JavaScript and CSS, and has no dependencies to lock.
+BIOME := @biomejs/biome@2.6.9
 
 .PHONY: test test-servers demo lint bench soak docs
 
@@ -23,6 +25,7 @@ lint: $(INSTALLED)
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	npx --yes $(BIOME) lint --error-on-warnings
 
 bench: $(INSTALLED)
 	"$(BIN)/python" -m benchmarks
