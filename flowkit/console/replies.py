@@ -44,7 +44,13 @@ class Refusal(Exception):
 
 def reply(value: object, status: int = 200) -> Response:
     # The standard encoder, as it can write the lone surrogates of a file name that is not UTF-8.
-    return Response(json.dumps(_hidden(value), separators=(",", ":")), status, media_type="application/json")
+    encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+    shown = _hidden(value)
+    try:
+        text = encode(shown)
+    except ValueError:  # JSON has no NaN or Infinity, and a browser would refuse the whole answer. They go as text.
+        text = encode(json.loads(json.dumps(shown), parse_constant=str))
+    return Response(text, status, media_type="application/json")
 
 
 def failure(status: int, message: str) -> Response:
