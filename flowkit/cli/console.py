@@ -19,7 +19,7 @@ async def announced_console(
 
     async with console(host, port, problems, scheduler_failure) as link:
         if os.environ.get("FLOWKIT_TOKEN", "").strip():
-            link = f"{link.partition('?')[0]} (to sign in, add ?token= and the value of FLOWKIT_TOKEN)"
+            link = f"{link.partition('?')[0]} (sign in with the value of FLOWKIT_TOKEN)"
         print(f"Console: {link}", flush=True)  # Apart from the log, which goes to standard error.
         if not is_loopback(host):
             print("It speaks plain HTTP. Beyond a network that you trust, put a TLS proxy before it.", flush=True)

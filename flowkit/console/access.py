@@ -1,24 +1,26 @@
-"""Who may use the console: the token, the cookie, and the checks on Host and Origin."""
+"""Who may do what in the console: signing in and out, the read-only rule, and the checks on Host and Origin."""
 
-import hmac
 import ipaddress
 import os
 import re
-import secrets
 import socket
+from contextlib import suppress
+from urllib.parse import parse_qs
 
-from starlette.requests import HTTPConnection
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from flowkit.connections import SettingsError
-from flowkit.connections.home import create_private, home
 from flowkit.connections.http import is_loopback
-from flowkit.console.replies import failure
+from flowkit.connections.masking import remember_secret
+from flowkit.console.credentials import Credentials, Role
+from flowkit.console.replies import failure, reply
+from flowkit.console.sign_in import ASSETS, doorstep, sign_in_page
 
-TOKEN_FILE = "console-token"
 LARGEST_BODY = 4 * 1024**2
 TOO_LARGE = "The request is larger than 4 MB. Send less at a time, or use the command line."
+_LARGEST_FORM = 16 * 1024
 _COOKIE_SECONDS = 30 * 24 * 3600
 _HOST = re.compile(r"(\[[\da-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 _POLICY = (
@@ -34,39 +36,23 @@ _HEADERS = [
     (b"cache-control", b"no-store"),
 ]
 _HOW_TO_ENTER = (
-    "The console needs its token. Open the link that flowkit printed when it started, or add ?token=TOKEN to the "
-    f"console's address. Programs send the header 'Authorization: Bearer TOKEN'. The token is FLOWKIT_TOKEN or, if "
-    f"that is not set, in the file {TOKEN_FILE} in the home folder (.flowkit)."
+    "The console needs a token. In a browser, open its address and sign in. Programs send the header "
+    "'Authorization: Bearer TOKEN'. The token is FLOWKIT_TOKEN or, if that is not set, in the file console-token in "
+    "the home folder (.flowkit)."
 )
-_DOORSTEP = (
-    '<!doctype html><html lang="en"><meta name="color-scheme" content="light dark"><title>flowkit</title>'
-    "<form><p>You followed a link from another site.</p><button autofocus>Open the console</button></form>"
-)
-
-
-def load_token() -> str:
-    """FLOWKIT_TOKEN, or else the home folder's, which is made once.
-
-    It is not remembered as a secret: no flow is given it, and an engine would search each commit for it.
-    """
-    if not (token := os.environ.get("FLOWKIT_TOKEN", "").strip()):
-        path = home() / TOKEN_FILE
-        create_private(path, f"{secrets.token_urlsafe(32)}\n".encode())
-        if path.stat().st_mode & 0o077:
-            raise SettingsError(f"Others can read or write {path}. Delete it, and a new token is made.")
-        if not (token := path.read_text().strip()):
-            raise SettingsError(f"{path} is empty. Delete it, and a new token is made.")
-    return token
+_READ_ONLY = "The read-only token cannot change or test anything. Sign in with the full token to do this."
 
 
 class Guard:
-    """Stands before the application, so that no route can be left open."""
+    """Stands before the application, so that no route can be left open.
 
-    def __init__(self, app: ASGIApp, token: str, host: str) -> None:
+    The read-only token may use GET and HEAD alone. So a route that changes anything, reaches another system or gives
+    a secret must take another method.
+    """
+
+    def __init__(self, app: ASGIApp, credentials: Credentials, host: str) -> None:
         self._app = app
-        self._token = token
-        # Browsers send a cookie to every port of a host, so it is not the token itself.
-        self._cookie = hmac.new(token.encode(), b"console cookie", "sha256").hexdigest()
+        self._credentials = credentials
         self._is_local = is_loopback(host)
         names = os.environ.get("FLOWKIT_HOSTS", "").split(",")
         names += [] if self._is_local else [host, socket.gethostname()]
@@ -75,16 +61,17 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+                challenge = [(b"www-authenticate", b"Bearer")] if message["status"] == 401 else []
+                message["headers"] = [*message.get("headers", ()), *_HEADERS, *challenge]
             await send(message)
 
-        answer = self._own_answer(HTTPConnection(scope))
+        answer = await self._own_answer(Request(scope, receive))
         await (answer or self._app)(scope, receive, send_with_headers)
 
-    def _own_answer(self, request: HTTPConnection) -> Response | None:
-        """A refusal, or the answer to the sign-in link."""
+    async def _own_answer(self, request: Request) -> Response | None:
+        """A refusal, or the answer to signing in or out."""
         headers, path = request.headers, request.scope["path"]
-        reads = request.scope["method"] in ("GET", "HEAD")
+        reads = request.method in ("GET", "HEAD")
         if path == "/healthz" and reads:
             return None
         host = _HOST.fullmatch(headers.get("host", "").lower())
@@ -95,16 +82,33 @@ class Guard:
         is_foreign = site not in ("none", "same-origin")
         if origin not in (None, f"http://{host[0]}", f"https://{host[0]}") or (is_foreign and not opens_page):
             return failure(403, "Requests from other web pages are refused. Use the console's own page.")
+        if path in ASSETS and reads:
+            return None
 
         cookie = f"flowkit_{host[2] or 'console'}"
-        if opens_page and _same(request.query_params.get("token", ""), self._token):
-            return self._sign_in(cookie, secure=headers.get("x-forwarded-proto") == "https")
+        if (path, request.method) == ("/", "POST"):
+            role = self._credentials.role_of_token(await _typed_token(request))
+            return self._sign_in(request, cookie, role) if role else sign_in_page(after_wrong_token=True)
+        if opens_page and (role := self._credentials.role_of_token(request.query_params.get("token", ""))):
+            return self._sign_in(request, cookie, role)
+
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        has_token = scheme.lower() == "bearer" and _same(token.strip(), self._token)
-        if not has_token and not _same(request.cookies.get(cookie, ""), self._cookie):
-            return _unauthorized(opens_page, is_foreign)
-        if not has_token and not reads and origin is None:
+        by_header = self._credentials.role_of_token(token) if scheme.lower() == "bearer" else None
+        role = by_header or self._credentials.role_of_cookie(request.cookies.get(cookie, ""))
+        if not role:
+            if not opens_page:
+                return failure(401, _HOW_TO_ENTER)
+            return doorstep() if is_foreign else sign_in_page(after_wrong_token="token" in request.query_params)
+        if not by_header and not reads and origin is None:
             return failure(403, "A change needs an Origin header, or the header 'Authorization: Bearer TOKEN'.")
+        if (path, request.method) == ("/api/sign-out", "POST"):
+            return await self._sign_out(request, cookie)
+        request.state.is_read_only = role is Role.READ_ONLY
+        if role is Role.READ_ONLY:
+            if not reads:
+                return failure(403, _READ_ONLY)
+            # A task may have logged its environment. Not sooner, as an engine searches each commit for each secret.
+            remember_secret(self._credentials.tokens[Role.FULL])
         if int(headers.get("content-length", 0)) > LARGEST_BODY:
             return failure(413, TOO_LARGE)
         return None
@@ -113,23 +117,31 @@ class Guard:
         """Anyone's own name can be made to resolve to this machine; an address cannot."""
         return is_loopback(name) or name in self._names or (not self._is_local and _is_address(name))
 
-    def _sign_in(self, cookie: str, *, secure: bool) -> Response:
+    def _sign_in(self, request: Request, cookie: str, role: Role) -> Response:
         answer = RedirectResponse("/", 303)
-        answer.set_cookie(cookie, self._cookie, _COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure)
+        value, secure = self._credentials.new_cookie(role), request.headers.get("x-forwarded-proto") == "https"
+        answer.set_cookie(cookie, value, _COOKIE_SECONDS, httponly=True, samesite="strict", secure=secure)
+        return answer
+
+    async def _sign_out(self, request: Request, cookie: str) -> Response:
+        try:
+            await run_in_threadpool(self._credentials.revoke, request.cookies.get(cookie, ""))
+            answer = reply({"signed_out": True})
+        except OSError as error:
+            answer = failure(503, f"This browser is signed out, but a copy of its cookie would still work: {error}.")
+        answer.delete_cookie(cookie, httponly=True, samesite="strict")
         return answer
 
 
-def _unauthorized(opens_page: bool, is_foreign: bool) -> Response:
-    if is_foreign:  # A link followed from another site comes without the cookie. Asking again from here brings it.
-        answer: Response = HTMLResponse(_DOORSTEP, 401)
-    else:
-        answer = PlainTextResponse(_HOW_TO_ENTER, 401) if opens_page else failure(401, _HOW_TO_ENTER)
-    answer.headers["www-authenticate"] = "Bearer"
-    return answer
-
-
-def _same(given: str, wanted: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
+async def _typed_token(request: Request) -> str:
+    """From the sign-in form. Anyone may send one, so little of it is read."""
+    form = b""
+    with suppress(ClientDisconnect):
+        async for chunk in request.stream():
+            form += chunk
+            if len(form) > _LARGEST_FORM:
+                return ""
+    return parse_qs(form.decode(errors="replace")).get("token", [""])[0]
 
 
 def _is_address(name: str) -> bool:

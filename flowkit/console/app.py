@@ -63,8 +63,9 @@ async def health() -> Response:
 
 @general.get("/api/info")
 async def info(request: Request) -> Response:
-    """The version, the project's folder, the server's clock and the scheduler's latest failure. It opens no store."""
+    """The version, folder and clock, whether the token is read-only, and the scheduler's latest failure."""
     about = {"version": request.app.version, "folder": str(Path.cwd()), "now": time.time()}
+    about["read_only"] = request.state.is_read_only
     return reply(about | {"scheduler_failure": request.app.state.scheduler_failure()})
 
 
@@ -73,7 +74,8 @@ def make_app(problems: Problems, scheduler_failure: LatestFailure) -> ASGIApp:
     app = FastAPI(
         title="flowkit",
         version=version("flowkit-dataflow"),
-        description="Every route but /healthz needs the header `Authorization: Bearer TOKEN`.",
+        description="Every route but /healthz needs the header `Authorization: Bearer TOKEN`. "
+        "The read-only token may use GET alone.",
         openapi_url=_OPENAPI,
         docs_url=None,
         redoc_url=None,

@@ -27,15 +27,16 @@ async def console(
     scheduler_failure: LatestFailure = lambda: None,
 ) -> AsyncIterator[str]:
     """Serve the current home folder on the running loop, and give the link that signs in. Port 0 picks a free one."""
-    from flowkit.console.access import Guard, load_token
+    from flowkit.console.access import Guard
     from flowkit.console.app import make_app
+    from flowkit.console.credentials import Credentials, Role
     from flowkit.console.indexing import indexing
     from flowkit.processors.web.server import Server
 
     if not host.strip():  # It would mean every address.
         raise OSError("The console's host is empty. Give an address, such as --host 127.0.0.1.")
-    token = load_token()
-    server = Server(Guard(make_app(problems, scheduler_failure), token, host), _PATIENCE)
+    credentials = Credentials()
+    server = Server(Guard(make_app(problems, scheduler_failure), credentials, host), _PATIENCE)
     try:
         await server.start(host, port)
     except OSError as error:
@@ -48,6 +49,6 @@ async def console(
         address, port = server.address
         name = "localhost" if ipaddress.ip_address(address).is_unspecified else f"[{host}]" if ":" in host else host
         async with indexing():
-            yield f"http://{name}:{port}/?{urlencode({'token': token})}"
+            yield f"http://{name}:{port}/?{urlencode({'token': credentials.tokens[Role.FULL]})}"
     finally:
         await server.stop()

@@ -21,7 +21,7 @@ from flowkit.store.place import DATABASE, Place
 from flowkit.store.retention import content_kept
 
 # Made again when they are needed.
-_LEFT_OUT = ("console-token", "shared.db", "shared.db-wal", "shared.db-shm", KEY_FILE)
+_LEFT_OUT = ("console-token", "console-read-token", "shared.db", "shared.db-wal", "shared.db-shm", KEY_FILE)
 
 
 class Backup(msgspec.Struct):

@@ -4,8 +4,9 @@ import { h, redraw, render } from "./lib/dom.js";
 import { watchInput } from "./lib/input.js";
 import { keepingFocus } from "./lib/panel.js";
 import { link, route } from "./lib/route.js";
-import { toasts } from "./lib/toasts.js";
-import { button, empty, heading, notice, spacer, tabs, whenLoaded } from "./lib/widgets.js";
+import { isReadOnly, signIn, signOut } from "./lib/session.js";
+import { action, toasts } from "./lib/toasts.js";
+import { badge, empty, heading, notice, spacer, tabs, viewButton, whenLoaded } from "./lib/widgets.js";
 import { connectionsPage } from "./views/connections.js";
 import { dagPage } from "./views/dag.js";
 import { dagsPage } from "./views/dags.js";
@@ -40,26 +41,27 @@ function page(section, rest, query) {
   return [heading({}, "Not found"), empty("There is no such page", h("a", { href: link(["flows"]) }, "See the flows"))];
 }
 
-const signedOut = () =>
-  empty("You are signed out", "Open the link that ", h("code", "flowkit serve"), " printed, in any tab. This page then carries on.");
+const signedOut = () => empty("You are signed out", viewButton("Sign in", signIn, { class: "primary" }));
 
 function topBar(section, info, problem) {
   const state = !problem ? "Live" : problem.status === 401 ? "Signed out" : "Reconnecting";
   return h("header.top",
-    button("Skip to the content", () => document.querySelector("main").focus(), { class: "skip" }),
+    viewButton("Skip to the content", () => document.querySelector("main").focus(), { class: "skip" }),
     h("a.brand", { href: link(["flows"]), title: info && `flowkit ${info.version} in ${info.folder}` },
       h("img", { src: "static/icon.svg", alt: "", width: 20, height: 20 }), "flowkit"),
     tabs("Sections", section, [...SECTIONS].map(([id, [title]]) => [id, title, link([id])]), "sections"),
     spacer(),
     h("span.muted.optional", "Times in UTC"),
     h("span.status", { class: problem ? "tone-warn" : "tone-good" }, state),
-    button(`Theme: ${theme()}`, nextTheme, { class: "quiet" }));
+    isReadOnly() && badge("read-only"),
+    viewButton(`Theme: ${theme()}`, nextTheme, { class: "quiet" }),
+    problem?.status !== 401 && viewButton("Sign out", action(signOut), { class: "quiet" }));
 }
 
 function draw() {
   const { path: [section = "flows", ...rest], query } = route();
   document.title = "flowkit";
-  const [info, content] = tracking(() => [serverInfo(), whenLoaded(() => page(section, rest, query))]);
+  const [info, content, dialog] = tracking(() => [serverInfo(), whenLoaded(() => page(section, rest, query)), openDialog()]);
   const problem = trouble();
   const isSignedOut = problem?.status === 401;
   document.documentElement.dataset.theme = theme();
@@ -68,7 +70,7 @@ function draw() {
     h("div", { role: "alert" }, problem && !isSignedOut && notice("warn", `${problem.message} What you see may be out of date.`)),
     h("div", { role: "alert" }, schedulerFailure(info)),
     h("main", { key: `${section}/${rest[0]}`, tabindex: -1 }, [isSignedOut ? signedOut() : content]),
-    openDialog(),
+    dialog,
     toasts(),
   ]));
 }

@@ -1,6 +1,7 @@
 // A view calls need() for what it shows. Whatever the latest drawing needed is kept fresh, and the rest is forgotten.
 
 import { redraw } from "./dom.js";
+import { parseJson } from "./json.js";
 import { address } from "./route.js";
 
 export class Loading extends Error {}
@@ -27,7 +28,7 @@ async function request(target, options) {
   try {
     response = await fetch(target, options);
     text = await response.text();
-    answer = JSON.parse(text);
+    answer = parseJson(text);
   } catch {
     if (text === undefined) throw new ApiError(0, UNREACHABLE);
     if (response.ok) throw new ApiError(0, UNREADABLE);
@@ -45,6 +46,7 @@ export function send(method, target, body) {
 }
 
 async function change(method, target, body) {
+  dispatchEvent(new Event("changing"));
   try {
     return await request(target, { method, headers: { "content-type": "application/json" }, body });
   } catch (error) {
@@ -60,7 +62,7 @@ export const post = (path, body) => send("POST", url(path), body);
 export function need(path, query, { every = 1, version } = {}) {
   const target = url(path, query);
   const isNew = !entries.has(target);
-  if (isNew) entries.set(target, { target });
+  if (isNew) entries.set(target, { target, forgotten: new AbortController() });
   const entry = entries.get(target);
   if (isNew || entry.version !== version) refresh(entry);
   Object.assign(entry, { every, version, drawing });
@@ -88,10 +90,13 @@ async function refresh(entry) {
   entry.isOutdated = entry.isBusy;
   if (entry.isBusy) return;
   Object.assign(entry, { isBusy: true, age: 0 });
-  const answer = await request(entry.target, { signal: AbortSignal.timeout(SECONDS_UNTIL_LOST * 1000) }).then(
+  const lost = AbortSignal.timeout(SECONDS_UNTIL_LOST * 1000);
+  const answer = await request(entry.target, { signal: AbortSignal.any([lost, entry.forgotten.signal]) }).then(
     (data) => ({ data, error: null }),
-    (error) => ({ error }),
+    // What the server has since refused must not come back as old data when it goes down.
+    (error) => (isPassing(error) ? { error } : { error, data: undefined }),
   );
+  if (entry.forgotten.signal.aborted) return;
   Object.assign(entry, answer, { isBusy: false });
   if (entry.isOutdated) refresh(entry);
   redraw();
@@ -103,7 +108,12 @@ const isLate = (entry) => entry.isBusy && entry.age >= SECONDS_UNTIL_SLOW;
 export function tracking(draw) {
   drawing += 1;
   const result = draw();
-  for (const [target, entry] of entries) if (entry.drawing !== drawing) entries.delete(target);
+  for (const [target, entry] of entries) {
+    if (entry.drawing === drawing) continue;
+    entries.delete(target);
+    // A browser opens few connections to a server, and the next page would wait behind this one's.
+    entry.forgotten.abort();
+  }
   return result;
 }
 

@@ -14,6 +14,8 @@ function ignoreHeldEnter(event) {
 
 function shortcut(event) {
   if (document.querySelector("dialog[open]") || event.target.matches("input, textarea, select")) return;
+  // AltGr, which some keyboards need for "/", counts as Ctrl and Alt together.
+  if (event.metaKey || event.ctrlKey !== event.altKey) return;
   if (event.key === "Escape") document.querySelector("[data-close]")?.click();
   const search = event.key === "/" && document.querySelector("[data-search]");
   if (search) {

@@ -2,6 +2,7 @@ import { ApiError, Loading } from "./api.js";
 import { h } from "./dom.js";
 import { relative, stamp, words } from "./format.js";
 import { changed, replace, route } from "./route.js";
+import { canChange } from "./session.js";
 
 const TONES = {
   good: ["success", "running flow", "sent", "created"],
@@ -23,12 +24,20 @@ export const name = (text) => h("bdi.name", { title: text }, text);
 export const when = (time) => time != null && h("time", { title: `${stamp(time)} UTC` }, relative(time));
 export const muted = (...text) => h("span.muted", text);
 export const code = (text) => h("pre.code", { tabindex: 0 }, text);
-export const button = (text, onclick, props) => h("button", { type: "button", onclick, ...props }, text);
 export const toolbar = (...items) => h(".toolbar", ...items);
 export const spacer = () => h("span.spacer");
 export const empty = (title, ...help) => h(".empty", h("strong", title), h("p", help));
 export const notice = (kind, ...text) => h(".notice", { class: `tone-${kind}` }, text);
 export const section = (title, ...body) => h("section.section", h("h3", title), ...body);
+
+/** A button that changes only what the page shows, so everyone has it. */
+export const viewButton = (text, onclick, props) => h("button", { type: "button", onclick, ...props }, text);
+
+/** A button that acts on the server. The read-only token gets none, but still sees which way a switch is. */
+export function button(text, onclick, props) {
+  if (canChange()) return viewButton(text, onclick, props);
+  return props?.role === "switch" && viewButton(text, null, { ...props, disabled: true, title: null });
+}
 
 /** An error's message, with its traceback folded under it. */
 export const errorText = (error, traceback) =>
