@@ -1,6 +1,6 @@
 import { h, redraw } from "./dom.js";
 import { toast } from "./toasts.js";
-import { button, notice } from "./widgets.js";
+import { notice, viewButton } from "./widgets.js";
 
 let open = null;
 let opened = 0;
@@ -63,6 +63,11 @@ function dialog(asked) {
     await asked.change(valuesOf(asked)).catch((error) => (asked.error = error.message));
     redraw();
   };
+  const oninput = () => {
+    asked.error = null;
+    redraw();
+    showPreview(asked);
+  };
   const mounted = (element) => {
     asked.element = element;
     element.showModal();
@@ -74,12 +79,12 @@ function dialog(asked) {
     redraw();
   };
   return h("dialog", { key: asked.key, "aria-label": asked.title, mounted, onclose },
-    h("form", { onsubmit, onchange, oninput: () => showPreview(asked), autocomplete: "off" },
+    h("form", { onsubmit, onchange, oninput, autocomplete: "off" },
       h("h2", asked.title),
       h(".dialog-body", [typeof asked.body === "function" ? asked.body(asked.shown) : asked.body]),
       h("div", { role: "alert" }, asked.error && notice("bad", asked.error)),
       // What has been sent cannot be called back.
-      h("footer", button(asked.isBusy ? "Close" : "Cancel", () => asked.element.close()),
+      h("footer", viewButton(asked.isBusy ? "Close" : "Cancel", () => asked.element.close()),
         h("button", { class: asked.danger ? "primary danger" : "primary", "aria-disabled": !isReady(asked) }, asked.verb))));
 }
 
