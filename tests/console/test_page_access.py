@@ -119,3 +119,26 @@ def test_an_error_goes_with_the_next_try_or_the_page_and_a_banner_with_its_cause
     expect(banner).to_be_visible()
     page.unroute("**/api/**")
     expect(banner).to_have_count(0)
+
+
+def test_a_dialogs_error_goes_when_the_form_is_edited(page, address):
+    page.goto(f"{address}#/variables")
+    press(page, "New Variable…")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Key", exact=True).fill("region")
+    press(dialog, "Save")
+    expect(dialog.get_by_role("alert")).to_contain_text("already")
+    dialog.get_by_label("Key", exact=True).fill("district")
+    expect(dialog.get_by_role("alert")).to_be_empty()
+
+
+def test_a_scheduler_failure_that_is_over_says_so_and_can_be_dismissed(page):
+    def with_failure(route):
+        route.fulfill(json=info | {"scheduler_failure": {"time": info["now"], "message": "disk full"}})
+
+    info = page.request.get(page.url.partition("#")[0] + "api/info").json()
+    page.route("**/api/info", with_failure)
+    page.reload()
+    expect(page.get_by_role("alert").filter(has_text="disk full")).to_contain_text("It is running again")
+    press(page, "Dismiss")
+    expect(page.get_by_text("disk full")).to_have_count(0)

@@ -54,21 +54,22 @@ function topBar(section, info, problem) {
     h("span.muted.optional", "Times in UTC"),
     h("span.status", { class: problem ? "tone-warn" : "tone-good" }, state),
     isReadOnly() && badge("read-only"),
-    viewButton(`Theme: ${theme()}`, nextTheme, { class: "quiet" }),
+    viewButton(`Theme: ${theme()}`, nextTheme, { class: "quiet theme" }),
     problem?.status !== 401 && viewButton("Sign out", action(signOut), { class: "quiet" }));
 }
 
 function draw() {
   const { path: [section = "flows", ...rest], query } = route();
   document.title = "flowkit";
-  const [info, content, dialog] = tracking(() => [serverInfo(), whenLoaded(() => page(section, rest, query)), openDialog()]);
+  const [info, banner, content, dialog] = tracking(() =>
+    [serverInfo(), schedulerFailure(serverInfo()), whenLoaded(() => page(section, rest, query)), openDialog()]);
   const problem = trouble();
   const isSignedOut = problem?.status === 401;
   document.documentElement.dataset.theme = theme();
   keepingFocus(() => render(document.getElementById("app"), [
     topBar(section, info, problem),
     h("div", { role: "alert" }, problem && !isSignedOut && notice("warn", `${problem.message} What you see may be out of date.`)),
-    h("div", { role: "alert" }, schedulerFailure(info)),
+    h("div", { role: "alert" }, banner),
     h("main", { key: `${section}/${rest[0]}`, tabindex: -1 }, [isSignedOut ? signedOut() : content]),
     dialog,
     toasts(),

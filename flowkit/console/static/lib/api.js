@@ -65,7 +65,8 @@ export function need(path, query, { every = 1, version } = {}) {
   if (isNew) entries.set(target, { target, forgotten: new AbortController() });
   const entry = entries.get(target);
   if (isNew || entry.version !== version) refresh(entry);
-  Object.assign(entry, { every, version, drawing });
+  // Where two views need the same answer, the more eager one sets the pace.
+  Object.assign(entry, { every: entry.drawing === drawing ? Math.min(every, entry.every) : every, version, drawing });
   if (entry.error && !(entry.data && isPassing(entry.error))) throw entry.error;
   if (!entry.data) throw new Loading();
   return entry.data;
