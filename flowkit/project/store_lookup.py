@@ -14,6 +14,7 @@ from flowkit.engine.operations import OperationError
 from flowkit.engine.outline import Outline, StepOutline, shown
 from flowkit.model.errors import did_you_mean
 from flowkit.model.flowfile import FlowFile
+from flowkit.model.tracebacks import frames_only, own_traceback
 from flowkit.project.stored_flow import StoredFlow
 from flowkit.project.views import FlowFileView
 from flowkit.store.history import Expired, History, Row, Sighting, Undecodable
@@ -82,10 +83,14 @@ class Look(StoredFlow):
     def view_of(self, row: Row, flowfile: FlowFile, has_content: bool) -> FlowFileView:
         attributes = {shown(name): shown(value) for name, value in sorted(flowfile.attributes.copy().items())}
         attributes["uuid"] = flowfile.uuid
-        error = None
+        error, traceback = None, row.error and shown(row.error)
         if row.error or row.action == "held":
-            # A penalized FlowFile has no error attributes yet.
-            error = attributes.get("error.message") or shown((row.error or "").rstrip().rpartition("\n")[2])
+            # A penalized FlowFile has no error attributes yet, or those of an earlier failure.
+            message = None if row.action == "penalized" else attributes.get("error.message")
+            error = message or (traceback or "").rstrip().rpartition("\n")[2]
+            if not message and traceback and traceback == frames_only(traceback):
+                error = "It failed, and will be tried again."
+            traceback = own_traceback(traceback, message)
         return FlowFileView(
             flowfile.uuid,
             row.id,
@@ -99,7 +104,7 @@ class Look(StoredFlow):
             row.relationship,
             row.target,
             error,
-            row.error and shown(row.error),
+            traceback,
         )
 
 

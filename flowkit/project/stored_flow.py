@@ -11,6 +11,7 @@ from flowkit.connections.home import real_path
 from flowkit.engine.operations import Selection
 from flowkit.model.errors import Location, Problem, StoreError
 from flowkit.model.flowfile import FlowFile
+from flowkit.model.tracebacks import own_traceback
 from flowkit.model.wiring import Edge
 from flowkit.store.codec import members_of
 from flowkit.store.place import Place, store_folder, stored_flows
@@ -51,20 +52,22 @@ class StoredFlow:
 
     def count(self, selection: Selection) -> int:
         if selection.flowfiles or selection.error is not None or selection.group is not None:
-            return sum(mask.bit_count() for _, _, mask in self._batches(selection))
+            return sum(mask.bit_count() for _, _, mask in self.batches(selection))
         return sum(backlog.flowfiles for backlog in self.backlogs(selection))
 
     def waiting(self, selection: Selection) -> Iterator[Waiting]:
         """The held first, then each queue in order, read a page at a time."""
-        for backlog, row, mask in self._batches(selection):
+        for backlog, row, mask in self.batches(selection):
             state = self.state_of(backlog)
             for flowfile in members_of(row.batch, mask):
                 error = flowfile.attributes.get("error.message")
+                traceback = own_traceback(row.error, None if state == "penalized" else error)
                 if backlog.edge.step not in self.consumers:
                     error = error or f"Step {backlog.edge.step!r} is gone or takes no input now."
-                yield Waiting(self.name, backlog.edge, state, flowfile, row.time, error, row.error)
+                yield Waiting(self.name, backlog.edge, state, flowfile, row.time, error, traceback)
 
-    def _batches(self, selection: Selection) -> Iterator[tuple[Backlog, QueuedBatch, int]]:
+    def batches(self, selection: Selection) -> Iterator[tuple[Backlog, QueuedBatch, int]]:
+        """Each with the mask of its selected members."""
         uuids = self.reader.place.files.uuids
         for backlog in self.backlogs(selection):
             for row in self.reader.queued(backlog.edge, backlog.lane):

@@ -1,10 +1,13 @@
 """What becomes of a job's FlowFiles that failed: their fate, and the attributes that say why."""
 
 import traceback
+from collections.abc import Iterator
+from itertools import islice
 
 from flowkit.model.batch import Batch
 from flowkit.model.errors import DamagedContent, Reject, storable, summary, user_traceback
 from flowkit.model.flowfile import FlowFile
+from flowkit.model.tracebacks import LONGEST_MESSAGE, frames_only
 from flowkit.session.context import Plan
 from flowkit.session.outcome import Action, Failure, Job
 from flowkit.session.routing import Fate
@@ -12,23 +15,42 @@ from flowkit.store.content import SMALL, verify
 
 Routed = dict[Fate | str, list[FlowFile | Batch]]
 """FlowFiles by their fate. Text stands for being sent to that relationship."""
-_LONGEST_MESSAGE = 2000
+_MOST_STREAKS = 20
+_MOST_CAUSES = 10
 
 
 class Failures:
     def __init__(self, plan: Plan, job: Job) -> None:
         self._plan = plan
         self._job = job
-        self._tracebacks: dict[object, str] = {}
+        self._latest: dict[object, tuple[list[str] | None, str, int]] = {}
+        """For each place that raised: its latest messages, their traceback, and the number of their streak."""
+        self._streaks = 0
 
     def charge(self, routed: Routed, flowfiles: list[FlowFile], error: BaseException, *, final: bool) -> None:
-        place = type(error), tuple((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__))
-        # FlowFiles that failed at one place share a batch, and the first one's traceback.
-        if place not in self._tracebacks:
-            self._tracebacks[place] = storable(user_traceback(error))
+        message = summary(error)
+        text, streak = self._traceback(error, message)
         final, hold = final or isinstance(error, Reject), isinstance(error, DamagedContent)
-        fate = self._fate(self._tracebacks[place], final=final, hold=hold)
-        self._route(routed, flowfiles, fate, summary(error), type(error).__name__)
+        fate = self._fate(text, final=final, hold=hold)._replace(streak=streak)
+        self._route(routed, flowfiles, fate, message, type(error).__name__)
+
+    def _traceback(self, error: BaseException, message: str) -> tuple[str, int]:
+        """FlowFiles that fail alike, one after another, share a batch and its traceback.
+
+        A batch for each would be slow where thousands fail, so past a limit they share just the frames.
+        """
+        place = type(error), tuple((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__))
+        latest = self._latest.get(place)
+        if latest and latest[0] is None:
+            return latest[1:]
+        messages = [message, *map(summary, islice(_causes(error), _MOST_CAUSES))]
+        if not latest or latest[0] != messages:
+            self._streaks += 1
+            text = storable(user_traceback(error))
+            is_shared = latest and self._streaks > _MOST_STREAKS
+            latest = (None, frames_only(text), self._streaks) if is_shared else (messages, text, self._streaks)
+            self._latest[place] = latest
+        return latest[1:]
 
     def pass_verdict(self, routed: Routed, flowfiles: list[FlowFile], verdict: Failure) -> None:
         fate = self._fate(verdict.traceback or verdict.message, final=False, hold=self._job.hold)
@@ -59,13 +81,18 @@ class Failures:
     def _route(self, routed: Routed, flowfiles: list[FlowFile], fate: Fate, message: str, kind: str) -> None:
         if fate.action is not Action.PENALIZED:
             details = {
-                "error.message": storable(message[:_LONGEST_MESSAGE]),
+                "error.message": storable(message[:LONGEST_MESSAGE]),
                 "error.type": kind,
                 "error.step": self._plan.name,
                 "error.attempts": str(self._job.attempts + 1),
             }
             flowfiles = [flowfile.replace(attributes=details) for flowfile in flowfiles]
         routed.setdefault(fate, []).extend(flowfiles)
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    while cause := error.__cause__ or error.__context__:
+        yield (error := cause)
 
 
 def _large_faults(batch: Batch) -> dict[int, DamagedContent]:

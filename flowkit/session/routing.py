@@ -33,6 +33,8 @@ class Fate(NamedTuple):
     position: bytes | None = None
     error: str | None = None
     key: str | None = None
+    streak: int = 0
+    """Keeps failures in their order, where others came between two that are alike."""
 
 
 def as_batches(items: Sequence[FlowFile | Batch]) -> Iterator[Batch]:
