@@ -42,7 +42,7 @@ def _run_once(name: str, step: Step | None) -> None:
         raise OperationError(f"Step {name!r} cannot run, as its flow is not running. Start the flow first.")
     if gate := step.full_gate():
         raise OperationError(f"Step {name!r} cannot run, as the queue into {gate.edge.step!r} is full.")
-    needs_input = step.plan.has_input and not step.processor.triggers_when_empty
-    if needs_input and not any(queue.count for queue in step.inputs):
-        raise OperationError(f"Step {name!r} has nothing queued to run on.")
+    if not step.has_input_for_a_run:
+        beyond = ", beyond what it is working on or was asked to" * any(queue.count for queue in step.inputs)
+        raise OperationError(f"Step {name!r} has nothing queued to run on{beyond}.")
     step.run_once()

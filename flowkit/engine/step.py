@@ -76,6 +76,8 @@ class Step:
         self.halted = plan.name in self.ledger.halted
         """Whether someone stopped it. Its queues fill and expire as ever."""
 
+        self._runs_in_line = 0
+        """Single runs of a stopped step that wait for the one before them to end."""
         self._once_asked = False
         self._once_begun = False
         self._new_worker = new_worker
@@ -107,13 +109,24 @@ class Step:
 
     def halt(self, halted: bool) -> None:
         self.halted, self._once_asked, self._once_begun = halted, False, False
+        self._runs_in_line = 0
         self.poke()
 
     def run_once(self) -> None:
-        self._once_asked = self.halted
-        has_backlog = any(queue.count for queue in self.inputs)
-        self.timing.tick_now(self.ledger.clock.now(), self.ledger.last_id, has_backlog=has_backlog)
+        if self.halted:
+            self._runs_in_line += 1
+        else:
+            self._tick_now()
         self.poke()
+
+    @property
+    def has_input_for_a_run(self) -> bool:
+        """Whether one more single run would find a FlowFile, or needs none."""
+        if not self.plan.has_input or self.processor.triggers_when_empty:
+            return True
+        taken = max(sum(queue.leased for queue in self.inputs), self._once_begun)
+        promised = taken + self._once_asked + self._runs_in_line if self.halted else 0
+        return sum(queue.count for queue in self.inputs) > promised
 
     def full_gate(self) -> FlowQueue | None:
         gates = self.gates if self.plan.has_input else self.gates + self.loop_queues
@@ -123,6 +136,8 @@ class Step:
         """Hold back a running job. The engine counts as quiet meanwhile."""
         if not self._holds_back_jobs() or self.plan.stopping.is_set():
             return
+        if self._runs_in_line:
+            self.poke()
         waiter = asyncio.get_running_loop().create_future()
         self._waiting_for_room.append(waiter)
         self.ledger.activity.end()
@@ -227,8 +242,24 @@ class Step:
         self._once_begun &= is_busy or any(queue.resumed.count for queue in self.inputs)
         return not is_busy and (self._once_asked or self._once_begun)
 
+    def _tick_now(self) -> None:
+        has_backlog = any(queue.count for queue in self.inputs)
+        self.timing.tick_now(self.ledger.clock.now(), self.ledger.last_id, has_backlog=has_backlog)
+
+    def _take_up_single_run(self) -> None:
+        is_empty = self.plan.has_input and not any(queue.count for queue in self.inputs)
+        if is_empty and not self.processor.triggers_when_empty:
+            # What they were asked for has gone, and a FlowFile that comes later must not pass a stopped step.
+            self._runs_in_line, self._once_asked = 0, False
+        is_under_way = self._may_run() or (any(slot.busy for slot in self.slots) and not self._waiting_for_room)
+        if self._runs_in_line and not (self._once_asked or is_under_way):
+            self._runs_in_line, self._once_asked = self._runs_in_line - 1, True
+            self._tick_now()
+
     def _schedule(self) -> None:
         self._poked = False
+        if self.halted:
+            self._take_up_single_run()
         stopping = self.plan.stopping.is_set()
         if self._waiting_for_room and (stopping or not self._holds_back_jobs()):
             self._once_asked = False

@@ -11,6 +11,10 @@ import { queueName } from "./queues.js";
 
 const PANES = { overview: "Overview", properties: "Properties", logs: "Logs", state: "State", help: "Help" };
 
+// Each press of Run once counts, so it waits for the one before instead of passing for a repeat of it.
+let lastRun = Promise.resolve();
+const inTurn = (press) => () => (lastRun = lastRun.then(press));
+
 export function stepButtons(flow, step) {
   const steer = (verb, done) => action(async () => {
     await post(["flows", flow.name, verb], { step: step.name });
@@ -18,7 +22,7 @@ export function stepButtons(flow, step) {
   });
   return [
     step.halted ? button("Start", steer("start", "Started")) : button("Stop", steer("stop", "Stopped")),
-    button("Run once", steer("run-once", "Asked for one run of"), {
+    button("Run once", inTurn(steer("run-once", "Asked for one run of")), {
       disabled: flow.state !== "running",
       title: "A stopped step takes one FlowFile; a scheduled one ticks now",
     }),
