@@ -11,6 +11,7 @@ from pydantic import Field
 
 from flowkit import Batch, Context, Duration, FlowFile, Reject, Session, Size, Text
 from flowkit.model.identity import derived_filename
+from flowkit.model.replays import REPLAY_ID
 from flowkit.processors.builtin import Builtin, evaluated
 from flowkit.processors.control.agenda import MOST_AT_ONCE
 from flowkit.processors.control.parked_lines import grouped
@@ -142,8 +143,12 @@ class Merging(Builtin):
         for key, group in grouped(batch, [key or "" for key in batch.column("fragment.identifier")]).items():
             bin = bins.find(key) or bins.new(key)
             bin.totals = (bin.totals or set()) | set(map(int, filter(None, group.column("fragment.count"))))
+            replays = {each or "" for each in group.column(REPLAY_ID)}
+            bin.replays = set(sorted(replays | bin.replays if bin.members else replays)[:2])
             for page, part in group.partition([index // PAGE for index in fragment_indexes(group)]).items():
-                bins.add(bin, part, page)
+                new = _without_repeats(session, part, bins.parked_indexes(bin, page)) if len(bin.replays) > 1 else part
+                if new:
+                    bins.add(bin, new, page)
             if bin.totals and bin.members >= max(bin.totals):
                 bins.close(bin, _FULL)
             else:
@@ -158,6 +163,19 @@ def _fragments_only(session: Session, batch: Batch) -> Batch:
         problem = (
             "To defragment, it needs a fragment.identifier, and whole numbers in fragment.index and fragment.count."
         )
+        session.fail(parts[False], Reject(problem))
+    return parts.get(True, batch.slice(0, 0))
+
+
+def _without_repeats(session: Session, batch: Batch, present: set[int]) -> Batch:
+    """A replay fills a gap in its whole. Where there is no gap, the second to come fails, and spares the others."""
+    is_new = []
+    for index in fragment_indexes(batch):
+        is_new.append(index not in present)
+        present.add(index)
+    parts = batch.partition(is_new)
+    if False in parts:
+        problem = "Its whole already has this fragment, or a replay of it. To redo the whole, replay what was split."
         session.fail(parts[False], Reject(problem))
     return parts.get(True, batch.slice(0, 0))
 

@@ -48,6 +48,8 @@ class Bin:
     pages: set[int] = field(default_factory=set)
     totals: set[int] | None = None
     """For fragments, each `fragment.count` that they carry."""
+    replays: set[str] = field(default_factory=lambda: {""})
+    """For fragments, up to two of the `replay.id` that they carry. With two, one may repeat another."""
     reason: str = ""
     merged: str | None = None
     """The uuid of the result, once it is made."""
@@ -95,6 +97,10 @@ class Bins:
         self._fresh.setdefault(bin.number, []).append((page, batch))
         bin.members += len(batch)
         bin.pages.add(page)
+
+    def parked_indexes(self, bin: Bin, page: int) -> set[int]:
+        parked = self._session.parked(bin.parking_key(page)) if page in bin.pages else ()
+        return {index for batch in parked for index in fragment_indexes(batch)}
 
     def keep(self, bin: Bin, since: float) -> None:
         """Leave a bin open, with its age counted from that moment."""
