@@ -6,10 +6,11 @@ import sys
 import typer
 
 from flowkit.cli.choice import Choice
-from flowkit.cli.output import INVALID, CommandError, command, counted, say
-from flowkit.engine.control import live_summary, operate
+from flowkit.cli.output import INVALID, CommandError, columns, command, complain, counted, say
+from flowkit.engine.control import carried_out, live_summary
 from flowkit.engine.operations import Purge, Retry
 from flowkit.model.errors import Location
+from flowkit.project import operating
 from flowkit.project.stored_flow import StoredFlow
 
 
@@ -31,13 +32,21 @@ def retry_flowfiles(choice: Choice, to: str | None, *, as_json: bool) -> None:
 
 def purge_flowfiles(choice: Choice, *, yes: bool, as_json: bool) -> None:
     flow = _the_flow(choice)
+    version = None
     if flow and not yes:
-        what = f"{counted(flow.count(choice.selection), f'{choice.kind} FlowFile')} of flow {flow.name!r}"
+        shown = operating.selected(flow.name, choice.selection)
+        what = f"{counted(shown.count, f'{choice.kind} FlowFile')} of flow {flow.name!r}"
         if sys.stdin.isatty():
+            version = shown.version
+            rows = [[f"{each.count:,}", each.state, each.step, each.error or ""] for each in shown.kinds]
+            if rest := shown.count - sum(each.count for each in shown.kinds):
+                rows.append([f"{rest:,}", "", "", "(with other errors)"])
+            for line in columns(rows, right=[0]):
+                complain(line)
             typer.confirm(f"Drop {what} for good?", abort=True, err=True)
         elif not choice.selection.flowfiles:
             raise CommandError(f"This would drop {what} for good. Pass --yes, or name the FlowFiles.", INVALID)
-    count = _carry_out(flow, Purge(choice.selection))
+    count = _carry_out(flow, Purge(choice.selection, version))
     if as_json:
         print(json.dumps({"flow": flow and flow.name, "purged": count}))
     else:
@@ -54,4 +63,9 @@ def _the_flow(choice: Choice) -> StoredFlow | None:
 
 
 def _carry_out(flow: StoredFlow | None, request: Retry | Purge) -> int:
-    return operate(flow.folder, request) if flow else 0
+    if not flow:
+        return 0
+    done = carried_out(flow.folder, request)
+    if done.note:
+        complain(done.note)
+    return done.count

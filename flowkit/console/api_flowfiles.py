@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from flowkit.console.previews import View, preview
 from flowkit.console.replies import Body, Refusal, fields, reply, shortened
+from flowkit.engine import operations
 from flowkit.project import operating
 from flowkit.project.operating import Selection
 from flowkit.project.store_lookup import looking_at
@@ -20,11 +21,12 @@ _LONGEST_LISTED = 1000
 router = APIRouter(prefix="/api", tags=["flowfiles"])
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, lt=2**53)]
 # A lineage node's id is its hop's number, a dot, and its place in that hop.
 HopId = Annotated[int | None, BeforeValidator(lambda given: given and str(given).partition(".")[0])]
 
 
-class Purge(Body):
+class Chosen(Body):
     step: str | None = None
     error: str | None = None
     group: str | None = None
@@ -33,11 +35,16 @@ class Purge(Body):
     queued: bool = False
 
     def selection(self) -> Selection:
-        return Selection(**self.model_dump(exclude={"to"}, exclude_none=True))
+        return Selection(**self.model_dump(include=set(Chosen.model_fields), exclude_none=True))
+
+
+class Purge(Chosen):
+    version: str | None = Field(None, description="From the preview of the same selection")
 
 
 class Retry(Purge):
     to: str | None = None
+    successors: dict[str, str] = Field({}, description="For each step that is gone, the one that gets its FlowFiles")
 
 
 @router.get("/flows/{flow}/flowfiles")
@@ -49,7 +56,7 @@ def list_flowfiles(
     relationship: str | None = None,
     error: str | None = None,
     group: str | None = None,
-    offset: Annotated[int, Query(ge=0, lt=2**53)] = 0,
+    offset: Offset = 0,
     limit: Limit = 50,
 ) -> Response:
     """What waits: the held first, then each queue in its order."""
@@ -74,9 +81,9 @@ def list_flowfiles(
 
 
 @router.get("/flows/{flow}/held")
-def held_groups(flow: str) -> Response:
-    """Held FlowFiles grouped by step and error, largest group first."""
-    held = operating.held(flow)
+def held_groups(flow: str, offset: Offset = 0, limit: Limit | None = None) -> Response:
+    """Held FlowFiles grouped by step and kind of error, largest group first, with each group's messages."""
+    held = operating.held(flow, None, offset, limit)
     return reply(
         [
             fields(group, "samples")
@@ -84,22 +91,31 @@ def held_groups(flow: str) -> Response:
                 "uuids": [each.uuid for each in group.samples],
                 "selection": {"step": group.step, "group": group.group},
                 "at_least": held.grouped < held.total,
+                "group_count": held.group_count,
             }
             for group in held.groups
         ]
     )
 
 
+@router.post("/flows/{flow}/selection")
+def preview_selection(flow: str, asked: Chosen) -> Response:
+    """What a retry or purge would be about, with the `version` that keeps it to that. It changes nothing."""
+    found = operating.selected(flow, asked.selection())
+    gone = [{"step": step, "count": count} for step, count in found.gone.items()]
+    return reply(fields(found) | {"gone": gone})
+
+
 @router.post("/flows/{flow}/retry")
 def retry(flow: str, asked: Retry) -> Response:
     """Give FlowFiles to their step again, or to another."""
-    return reply({"count": operating.retry(flow, asked.selection(), asked.to)})
+    return _changed(flow, operations.Retry(asked.selection(), asked.to, asked.version, asked.successors))
 
 
 @router.post("/flows/{flow}/purge")
 def purge(flow: str, asked: Purge) -> Response:
     """Drop FlowFiles for good."""
-    return reply({"count": operating.purge(flow, asked.selection())})
+    return _changed(flow, operations.Purge(asked.selection(), asked.version))
 
 
 @router.get("/flows/{flow}/flowfiles/{uuid}")
@@ -109,7 +125,7 @@ def show_flowfile(flow: str, uuid: str) -> Response:
     if view.target is None:
         raise Refusal(404, f"FlowFile {uuid} no longer waits in flow {flow!r}. Its lineage shows where it went.")
     state = view.action if view.action in ("held", "penalized", "parked") else "queued"
-    details = {"attributes": view.attributes, "error": view.error, "traceback": view.traceback}
+    details = {"hop": view.hop, "attributes": view.attributes, "error": view.error, "traceback": view.traceback}
     return reply(_waiting(view, state) | details)
 
 
@@ -126,6 +142,11 @@ def download(flow: str, uuid: str, hop: HopId = None) -> Response:
     name = quote(view.filename.rpartition("/")[2][-200:] or view.uuid, safe="", errors="replace")
     headers = {"content-disposition": f"attachment; filename*=UTF-8''{name}", "content-length": str(view.size)}
     return StreamingResponse(operating.content(flow, uuid, view.hop), 200, headers, "application/octet-stream")
+
+
+def _changed(flow: str, request: operations.Retry | operations.Purge) -> Response:
+    done = operating.change(flow, request)
+    return reply(done if done.note else {"count": done.count})
 
 
 def _waiting(view: FlowFileView, state: str) -> dict[str, Any]:

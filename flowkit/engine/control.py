@@ -14,7 +14,7 @@ from flowkit.engine.activity import Activity
 from flowkit.engine.clock import Clock
 from flowkit.engine.ledger import Ledger
 from flowkit.engine.monitor import Monitor
-from flowkit.engine.operations import OperationError, Purge, Retry, carry_out
+from flowkit.engine.operations import Done, OperationError, Purge, Retry, carry_out
 from flowkit.engine.replay import Replay, replay
 from flowkit.engine.status import LogLine, Summary
 from flowkit.engine.steering import Steer, steer
@@ -104,6 +104,11 @@ def live_logs(folder: Path, step: str) -> list[LogLine] | None:
 
 def operate(folder: Path, request: Order) -> int:
     """Carry out a request whether or not the flow runs. Give how much it changed or, for a replay, the new number."""
+    return carried_out(folder, request).count
+
+
+def carried_out(folder: Path, request: Order) -> Done:
+    """Like `operate`, with a note of what was left alone."""
     deadline = time.monotonic() + _PATIENCE
     while not (reply := _ask(folder, request)):
         try:
@@ -115,7 +120,7 @@ def operate(folder: Path, request: Order) -> int:
             time.sleep(0.1)
     if reply.error:
         raise OperationError(reply.error)
-    return int(reply.result)
+    return msgspec.convert(reply.result, Done)
 
 
 def _ask(folder: Path, request: _Request) -> _Reply | None:
@@ -139,13 +144,13 @@ def _ask(folder: Path, request: _Request) -> _Reply | None:
     return None
 
 
-async def _obey(ledger: Ledger, steps: Mapping[str, Step], request: Order) -> int:
+async def _obey(ledger: Ledger, steps: Mapping[str, Step], request: Order) -> Done:
     if isinstance(request, Steer):
-        return await steer(ledger, steps, request)
-    return await (replay(ledger, request) if isinstance(request, Replay) else carry_out(ledger, request))
+        return Done(await steer(ledger, steps, request))
+    return Done(await replay(ledger, request)) if isinstance(request, Replay) else await carry_out(ledger, request)
 
 
-async def _operate_alone(folder: Path, request: Order) -> int:
+async def _operate_alone(folder: Path, request: Order) -> Done:
     ledger = await Ledger.open(Place(folder), Clock(), Activity())
     try:
         return await _obey(ledger, {}, request)

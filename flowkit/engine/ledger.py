@@ -60,6 +60,8 @@ class Ledger:
         self.observers: list[Callable[[str, Sequence[Output]], None]] = []
         self.files_of_jobs: Callable[[], set[int]] = set
         """Content files that the steps' slots are using, which trimming must leave too."""
+        self.is_code_outdated: Callable[[], bool] = lambda: False
+        """Whether the flow's files differ from the code that runs. It reads them."""
         self.on_wait: Callable[[], None] = lambda: None
         """Called when a step has to wait, which may be for room on the disk."""
         self.on_news_of_inputs: Callable[[str], None] = lambda step: None

@@ -1,5 +1,6 @@
 """Putting a version of a FlowFile from history back into a queue, as a new FlowFile."""
 
+import asyncio
 from functools import partial
 
 import apsw
@@ -30,6 +31,11 @@ class Replay(msgspec.Struct, tag=True):
 
 async def replay(ledger: Ledger, request: Replay) -> int:
     """Give the new FlowFile's number, once it is on the disk."""
+    if await asyncio.to_thread(ledger.is_code_outdated):
+        raise OperationError(
+            "Nothing was replayed, as it would run through old code: the flow's latest edit does not load, or is still "
+            "loading. `flowkit check` shows any mistakes. Replay once the edit runs."
+        )
     check_consumer(ledger, request.to)
     found = await ledger.writer.call(partial(_fetch_and_pin, ledger, request))
     if isinstance(found, str):

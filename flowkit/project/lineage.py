@@ -62,6 +62,7 @@ class Tracer:
             [Link(source.id, target.id, kind) for (source, target), kind in self._links.items()],
             self._truncated,
             self._expired,
+            self._look.consumers,
         )
 
     def replay_point(self, number: int, hop: int | None, step: str | None) -> tuple[int, str | None]:
@@ -190,7 +191,11 @@ class Tracer:
         places = ((each.kind, shown(_with_name(each.detail, view.attributes.get("filename", "")))) for each in reported)
         events += [HopEvent(*each) for each in dict.fromkeys(places)]
         start, target = _replay_point(stay)
-        can_replay = target in look.consumers and history.has_content(start) and not self._start_has_expired(stay)
+        refusal = None
+        if self._start_has_expired(stay):
+            refusal = "How it entered this step is no longer retained."
+        elif not history.has_content(start):
+            refusal = "The content is no longer retained."
         return Hop(
             id=stay.id,
             flowfile=view,
@@ -203,7 +208,8 @@ class Tracer:
             had_content=bool(old and old.has_content),
             duration=sum(each.row.duration for each in stay.sightings),
             events=events,
-            replay_to=target if can_replay else None,
+            replay_to=target if target in look.consumers and not refusal else None,
+            replay_refusal=refusal,
             waiting=stay is self._stays[stay.number][-1] and view.target is not None,
             parents=len(parents),
             children=sum(map(len, self._children(stay))),

@@ -10,7 +10,7 @@ Each function blocks, opens what it needs and closes it. `flow` is a flow's name
 | See a step | `step_detail(flow, step)` |
 | Steer it | `start_step`, `stop_step`, `run_once` |
 | See what waits | `browse(flow, QueueQuery)`, `held(flow)` |
-| Change that | `retry(flow, Selection)`, `purge(flow, Selection)` |
+| Change that | `retry(flow, Selection)`, `purge(flow, Selection)`; or `selected`, then `change` with its version |
 | Read a FlowFile | `flowfile`, `preview`, `content`, each with a uuid and, for an earlier version, a hop |
 | Follow one | `search(flow, Search)`, `lineage(flow, uuid)`, `replay(flow, uuid, hop)` |
 | Follow a step | `tap(flow, step, cursor)` |
@@ -25,9 +25,9 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from flowkit.connections.masking import MARGIN, blanked
-from flowkit.engine.control import live_summary, operate
+from flowkit.engine.control import carried_out, live_summary, operate
+from flowkit.engine.operations import Done, Purge, Retry
 from flowkit.engine.operations import OperationError as OperationError
-from flowkit.engine.operations import Purge, Retry
 from flowkit.engine.operations import Selection as Selection
 from flowkit.engine.outline import Outline
 from flowkit.engine.replay import Replay
@@ -47,6 +47,7 @@ from flowkit.project.views import (
     QueueQuery,
     Replayed,
     Search,
+    Selected,
     StepDetail,
     Tapped,
 )
@@ -77,17 +78,17 @@ def step_detail(flow: str, step: str) -> StepDetail:
 
 def start_step(flow: str, step: str) -> bool:
     """Give whether it had been stopped."""
-    return bool(_operate(flow, Steer(step, "start")))
+    return bool(change(flow, Steer(step, "start")).count)
 
 
 def stop_step(flow: str, step: str) -> bool:
     """Let its running jobs end and begin no more, also after a restart. Give whether it had been started."""
-    return bool(_operate(flow, Steer(step, "stop")))
+    return bool(change(flow, Steer(step, "stop")).count)
 
 
 def run_once(flow: str, step: str) -> None:
     """Have a stopped step take one FlowFile, or trigger once if it is a source. Have any other tick now."""
-    _operate(flow, Steer(step, "run-once"))
+    change(flow, Steer(step, "run-once"))
 
 
 def browse(flow: str, query: QueueQuery) -> QueuePage:
@@ -96,19 +97,26 @@ def browse(flow: str, query: QueueQuery) -> QueuePage:
         return queue_pages.page(look, query)
 
 
-def held(flow: str, step: str | None = None) -> Held:
+def held(flow: str, step: str | None = None, offset: int = 0, limit: int | None = None) -> Held:
+    """`offset` and `limit` count groups."""
     with looking_at(flow) as look:
-        return queue_pages.held_groups(look, step)
+        return queue_pages.held_groups(look, step, offset, limit)
+
+
+def selected(flow: str, selection: Selection) -> Selected:
+    """What a retry or purge would be about, with the version that keeps it to that."""
+    with looking_at(flow) as look:
+        return queue_pages.selected(look, selection)
 
 
 def retry(flow: str, selection: Selection, to: str | None = None) -> int:
     """Give how many were retried."""
-    return _operate(flow, Retry(selection, to))
+    return change(flow, Retry(selection, to)).count
 
 
 def purge(flow: str, selection: Selection) -> int:
     """Give how many were dropped."""
-    return _operate(flow, Purge(selection))
+    return change(flow, Purge(selection)).count
 
 
 def flowfile(flow: str, uuid: str, hop: int | None = None) -> FlowFileView:
@@ -161,6 +169,11 @@ def replay(flow: str, uuid: str, hop: int | None = None, *, step: str | None = N
         batch, usual = Tracer(look, 0).replay_point(number, hop, step)
         if not (target := to or usual):
             raise OperationError(f"{uuid} went to no step from there. Name the step to give it to.")
+        if not to and target not in look.consumers:
+            raise OperationError(
+                f"Step {target!r} is gone or takes no input, so the replay needs a new one: pass --to STEP. "
+                f"Steps that take input: {', '.join(look.consumers)}."
+            )
         new = operate(look.folder, Replay(batch, number, target))
     # Anew, since a stopped flow's store was opened for the replay, and so has one more run.
     with looking_at(flow, secrets=False) as look:
@@ -179,13 +192,14 @@ def refresh_index(flow: str) -> None:
         look.history.index.catch_up()
 
 
-def _operate(flow: str, request: Retry | Purge | Steer) -> int:
+def change(flow: str, request: Retry | Purge | Steer) -> Done:
+    """Give how much it changed, and what it left alone."""
     with looking_at(flow, secrets=False) as look:
         if isinstance(request, Steer):
             look.step(request.step)
         elif (step := request.selection.step) is not None and step not in look.steps():
             look.step(step)
-        return operate(look.folder, request)
+        return carried_out(look.folder, request)
 
 
 def _opened(flow: str, uuid: str, hop: int | None) -> tuple[int, BinaryIO]:

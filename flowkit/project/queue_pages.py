@@ -1,22 +1,43 @@
 """What waits in a flow, by pages and by error."""
 
 import contextlib
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
-from flowkit.engine.operations import OperationError, Selection, error_groups
+from flowkit.engine.operations import OperationError, Selection, error_keys, version_of
+from flowkit.engine.outline import shown
 from flowkit.project.store_lookup import Look, checked_limit
-from flowkit.project.views import FlowFileView, Held, HeldGroup, Queued, QueuePage, QueueQuery
-from flowkit.store.codec import runs
+from flowkit.project.stored_flow import StoredFlow
+from flowkit.project.views import (
+    FlowFileView,
+    Held,
+    HeldGroup,
+    HeldMessage,
+    Queued,
+    QueuePage,
+    QueueQuery,
+    Selected,
+    SelectedKind,
+)
+from flowkit.store.codec import members_of, runs
 from flowkit.store.damage import NOWHERE
 from flowkit.store.history import Row
 from flowkit.store.reader import Backlog, QueuedBatch, queued_batch
 
 _SAMPLES = 5
-_MOST_GROUPS = 100
+_MOST_MESSAGES = 20
 # Opening a batch costs about as much as reading this many of its FlowFiles.
 _BATCH_COST = 20
 _GROUPING_BUDGET = 40_000
+
+
+class _Member(NamedTuple):
+    key: str
+    backlog: Backlog
+    row: QueuedBatch
+    place: int
 
 
 def page(look: Look, query: QueueQuery) -> QueuePage:
@@ -38,34 +59,69 @@ def page(look: Look, query: QueueQuery) -> QueuePage:
     return QueuePage(flowfiles, sum(backlog.flowfiles for backlog in backlogs))
 
 
-def held_groups(look: Look, step: str | None) -> Held:
+def selected(flow: StoredFlow, selection: Selection) -> Selected:
+    # Read first, so that all that the version covers is counted.
+    last_id = flow.reader.meta("last_id") or 0
+    kinds, gone = Counter[tuple[str, str, str | None]](), Counter[str]()
+    count, held = 0, {}
+    for backlog, row, mask in flow.batches(selection):
+        if row.id > last_id:
+            continue
+        step, state = backlog.edge.step, flow.state_of(backlog)
+        count += mask.bit_count()
+        if state == "held":
+            held[row.id] = mask
+        if step not in flow.consumers:
+            gone[step] += mask.bit_count()
+        for error, number in Counter(members_of(row.batch, mask).column("error.message")).items():
+            if (step, state, error) in kinds or len(kinds) < _GROUPING_BUDGET:
+                kinds[step, state, error] += number
+    commonest = [
+        SelectedKind(step, state, error and shown(error), number)
+        for (step, state, error), number in kinds.most_common(_MOST_MESSAGES)
+    ]
+    return Selected(count, commonest, dict(gone), flow.consumers, version_of(last_id, held))
+
+
+def held_groups(look: Look, step: str | None, offset: int, limit: int | None) -> Held:
     backlogs = look.backlogs(Selection(step=step))
-    groups: dict[tuple[str, str], HeldGroup] = {}
+    groups: dict[tuple[str, str], list[_Member]] = defaultdict(list)
     for backlog in backlogs:
         budget = _GROUPING_BUDGET // len(backlogs)
         for row, places in _waiting(look, backlog, 0):
-            _add_to_groups(look, groups, backlog, row, places)
+            keys = error_keys(row.batch)
+            for place in places:
+                key = keys[place]
+                groups[backlog.edge.step, key.partition("-")[0]].append(_Member(key, backlog, row, place))
             if (budget := budget - len(row.batch) - _BATCH_COST) <= 0:
                 break
-    largest = sorted(groups.values(), key=lambda group: -group.count)
-    return Held(largest, sum(each.flowfiles for each in backlogs), sum(group.count for group in largest))
+    largest = sorted(groups, key=lambda key: -len(groups[key]))[offset:][:limit]
+    total, grouped = sum(each.flowfiles for each in backlogs), sum(map(len, groups.values()))
+    return Held([_group(look, *key, groups[key]) for key in largest], total, grouped, len(groups))
 
 
-def _add_to_groups(
-    look: Look, groups: dict[tuple[str, str], HeldGroup], backlog: Backlog, row: QueuedBatch, places: list[int]
-) -> None:
-    step, keys = backlog.edge.step, error_groups(row.batch)
-    for place in places:
-        if not (group := groups.get((step, keys[place]))):
-            if len(groups) >= _MOST_GROUPS:
-                continue
-            first = _view(look, backlog, row, place)
-            error = first.attributes.get("error.message") or f"Step {step!r} is gone or takes no input now."
-            group = groups[step, keys[place]] = HeldGroup(step, keys[place], 0, error, first.traceback, row.time, 0, [])
-        group.count += 1
-        group.first, group.last = min(group.first, row.time), max(group.last, row.time)
-        if len(group.samples) < _SAMPLES:
-            group.samples.append(_view(look, backlog, row, place))
+def _group(look: Look, step: str, group: str, members: list[_Member]) -> HeldGroup:
+    counts = Counter(member.key for member in members)
+    firsts = {member.key: member for member in reversed(members)}
+    messages = []
+    for key, count in counts.most_common(_MOST_MESSAGES):
+        view = _view(look, *firsts[key][1:])
+        error = view.attributes.get("error.message") or f"Step {step!r} is gone or takes no input now."
+        messages.append(HeldMessage(key, count, error, view.traceback))
+    times = [member.row.time for member in members]
+    return HeldGroup(
+        step=step,
+        group=group,
+        count=len(members),
+        error=messages[0].error,
+        traceback=messages[0].traceback,
+        first=min(times),
+        last=max(times),
+        samples=[_view(look, *member[1:]) for member in members[:_SAMPLES]],
+        messages=messages,
+        message_count=len(counts),
+        is_gone=step not in look.consumers,
+    )
 
 
 def _view(look: Look, backlog: Backlog, queued: QueuedBatch, place: int) -> FlowFileView:

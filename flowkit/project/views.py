@@ -86,6 +86,16 @@ class QueuePage(Struct):
     total: int
 
 
+class HeldMessage(Struct):
+    """Those of a group that have exactly the same error."""
+
+    group: str
+    """`Selection(step=step, group=group)` means these."""
+    count: int
+    error: str
+    traceback: str | None
+
+
 class HeldGroup(Struct):
     """Those at one step whose errors differ only in numbers, quoted text and the file's name."""
 
@@ -98,6 +108,11 @@ class HeldGroup(Struct):
     first: float
     last: float
     samples: list[FlowFileView]
+    messages: list[HeldMessage]
+    """The commonest twenty. `error` and `traceback` are those of the first."""
+    message_count: int
+    is_gone: bool
+    """Whether the step is gone or takes no input, so that a retry needs another."""
 
 
 class Held(Struct):
@@ -106,6 +121,28 @@ class Held(Struct):
     total: int
     grouped: int
     """Less than `total` where there are too many to read at once; a group may then be larger than its count."""
+    group_count: int
+    """On all pages."""
+
+
+class SelectedKind(Struct):
+    step: str
+    state: str
+    error: str | None
+    count: int
+
+
+class Selected(Struct):
+    """What a retry or purge would be about."""
+
+    count: int
+    kinds: list[SelectedKind]
+    """The commonest twenty."""
+    gone: dict[str, int]
+    """How many wait for each step that is gone or takes no input."""
+    consumers: list[str]
+    """The steps that take input."""
+    version: str
 
 
 class Search(Struct, kw_only=True):
@@ -159,7 +196,9 @@ class Hop(Struct):
     """Of the whole job, which may have had many FlowFiles."""
     events: list[HopEvent]
     replay_to: str | None
-    """The step that a replay from here feeds. None where there is none, or the content has expired."""
+    """The step that a replay from here feeds. None where there is none, it is gone, or there is a refusal."""
+    replay_refusal: str | None
+    """Why it cannot be replayed from here, even to another step."""
     waiting: bool
     """Whether the FlowFile is here now: queued, parked or held."""
     parents: int = 0
@@ -185,6 +224,8 @@ class Lineage(Struct):
     """Whether some parents or children are left out."""
     expired: bool
     """Whether retention has removed the start of it."""
+    consumers: list[str]
+    """The steps that a replay can be given to."""
 
 
 class Replayed(Struct):

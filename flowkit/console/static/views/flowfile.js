@@ -4,7 +4,7 @@ import { size } from "../lib/format.js";
 import { panel } from "../lib/panel.js";
 import { changed, link } from "../lib/route.js";
 import { badge, choice, empty, facts, failure, muted, name, notice, section, spacer, table, toolbar, when, whenLoaded } from "../lib/widgets.js";
-import { purgeButton, retryButton } from "./held.js";
+import { purgeButton, retryButton } from "./held-actions.js";
 
 const FORMS = { text: "Text", json: "JSON", table: "Table", hex: "Hex" };
 
@@ -17,17 +17,17 @@ export function flowFilePanel(flow, query) {
   const details = (file) => [
     toolbar(badge(file.state), spacer(), lineage,
       file.state === "held" && retryButton(flow, { flowfiles: [file.uuid] }),
-      purgeButton(flow, { flowfiles: [file.uuid], queued: true }, file.filename)),
+      purgeButton(flow, { flowfiles: [file.uuid], queued: true }, "Purge…", file.filename)),
     failure(file),
     facts([["At step", file.step], ["Since", when(file.since)], ["Size", size(file.size)]]),
-    section("Content", contentViewer(flow, file.uuid, null, query.view)),
+    section("Content", contentViewer(flow, file.uuid, file.hop, query.view)),
     section("Attributes", attributeList(file.attributes)),
   ];
   return panel({ kind: "FlowFile", key: query.file, title: optional(read)?.filename || query.file, close: changed({ file: null, view: null }) },
     whenLoaded(() => details(read()), (error) => error.status === 404 && empty("It no longer waits here", lineage)));
 }
 
-/** The content as it left `hop` or, with none, as it is now. */
+/** The content as it left `hop`. */
 export function contentViewer(flow, uuid, hop, view, { hasChoice = true } = {}) {
   const path = ["flows", flow, "flowfiles", uuid];
   const read = () => need([...path, "preview"], { hop, view }, ONCE);

@@ -7,11 +7,12 @@ import { panel, split } from "../lib/panel.js";
 import { changed, go, here, link } from "../lib/route.js";
 import { badge, button, choice, chosenPane, difference, facts, failure, figure, heading, muted, name, notice, section, spacer, table, tone, toolbar } from "../lib/widgets.js";
 import { attributeList, contentViewer } from "./flowfile.js";
+import { stepField } from "./held-actions.js";
 
 const PANES = { changes: "Changes", attributes: "Attributes", content: "Content" };
 
 export function lineagePage(query, flow, uuid = "") {
-  const { hops, layout, truncated, expired } = need(["flows", flow, "lineage", uuid], {}, { every: 2 });
+  const { hops, layout, truncated, expired, consumers } = need(["flows", flow, "lineage", uuid], {}, { every: 2 });
   const byId = new Map(hops.map((hop) => [hop.id, hop]));
   const href = (hop) => changed({ hop: hop.id });
   const node = ({ id }) => {
@@ -40,7 +41,7 @@ export function lineagePage(query, flow, uuid = "") {
         graph(layout, { title: "Lineage graph", node, selected: query.hop }),
         h(".below", table(columns, hops, { key: (hop) => hop.id, selected: (hop) => hop.id === query.hop })),
       ],
-      byId.has(query.hop) && hopPanel(flow, uuid, byId.get(query.hop), query)),
+      byId.has(query.hop) && hopPanel(flow, uuid, byId.get(query.hop), consumers, query)),
   ];
 }
 
@@ -55,21 +56,25 @@ function summary(hop) {
   return parts.filter(Boolean).join(" · ");
 }
 
-function replay(flow, hop) {
+function replay(flow, hop, consumers) {
   ask({
     title: "Replay from here?",
-    body: h("p", "A copy of this FlowFile goes to ", h("strong", h("bdi", hop.replay_to)),
-      " and on through today's code. What those steps write or send, they write or send again."),
+    body: [
+      h("p", "A copy of this FlowFile goes to the step below, and on through today's code. What those steps write or send, they write or send again."),
+      !hop.replay_to && notice("quiet", "The step that would take it is gone, or none followed."),
+      stepField("Step", "to", consumers, hop.replay_to),
+    ],
     verb: "Replay",
-    async submit() {
-      const made = await post(["flows", flow, "replay"], { uuid: hop.uuid, hop: hop.id });
+    async submit({ to }) {
+      if (!to) throw new Error("Choose the step to give it to.");
+      const made = await post(["flows", flow, "replay"], { uuid: hop.uuid, hop: hop.id, to });
       go(link(["lineage", flow, made.uuid]));
       return made.running ? `Replaying at ${made.step}.` : `Queued at ${made.step}, for when the flow runs.`;
     },
   });
 }
 
-function hopPanel(flow, uuid, hop, query) {
+function hopPanel(flow, uuid, hop, consumers, query) {
   const pane = chosenPane(PANES, query);
   const content = (isKept, ...version) => (isKept ? contentViewer(flow, ...version) : muted("This content is no longer retained."));
   const after = () => content(hop.has_content, hop.uuid, hop.id, query.view);
@@ -91,10 +96,7 @@ function hopPanel(flow, uuid, hop, query) {
     toolbar(badge(hop.event), spacer(),
       hop.uuid !== uuid && h("a.button", { href: link(["lineage", flow, hop.uuid]) }, "Its own lineage"),
       hop.waiting && h("a.button", { href: link(["flows", flow], { file: hop.uuid }) }, "Open where it waits"),
-      button("Replay…", () => replay(flow, hop), {
-        disabled: !hop.replayable,
-        title: hop.replayable ? null : "No step follows, or the content is no longer retained",
-      })),
+      button("Replay…", () => replay(flow, hop, consumers), { disabled: Boolean(hop.replay_refusal), title: hop.replay_refusal })),
     failure(hop),
     facts([
       ["FlowFile", hop.filename],

@@ -44,7 +44,7 @@ export function waitingList(flow, selection, query) {
   if (!items.length) return empty("Nothing waits here", offset > 0 && turn("First page", 0));
   const columns = [
     ["FlowFile", (item) => h("a", { href: changed({ file: item.uuid }) }, name(item.filename || item.uuid)), "wide"],
-    ["State", (item) => badge(item.state)],
+    selection.group ? ["Error", (item) => name(item.error), "wide"] : ["State", (item) => badge(item.state)],
     ["Size", (item) => size(item.size), "number"],
     ["Since", (item) => when(item.since), "number"],
   ];
