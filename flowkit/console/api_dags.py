@@ -1,25 +1,31 @@
 """Routes for DAGs, their runs and their tasks."""
 
+import json
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Query, Response
 
 from flowkit.connections import mask
-from flowkit.console import markdown
+from flowkit.connections.masking import masked_by_name
+from flowkit.console import api_dag_actions, markdown
+from flowkit.console.dag_store import Store
 from flowkit.console.diagrams import dag_diagram
 from flowkit.console.layout import Direction, lay_out
-from flowkit.console.replies import Body, Refusal, fields, margin, reply, shortened
-from flowkit.dags.contract import UNMAPPED, Instance, Run, RunState, ScheduleSpec, TaskState
+from flowkit.console.replies import Refusal, fields, margin, reply, shortened
+from flowkit.dags.contract import UNMAPPED, DagSpec, Instance, ParamRule, Run, ScheduleSpec, TaskState, XComRow
 from flowkit.dags.store import DagRecord, DagStore
+from flowkit.dags.store.log_files import without_colours
 from flowkit.model.errors import Location
 
 _RECENT_RUNS = 10
 _LONGEST_LOG = 256 * 1024
 _LONGEST_VALUE = 16 * 1024
+_ESCAPE = re.compile(r"(?:\\u[0-9a-f]{4})+|\\.")
+_LONGEST_ESCAPE = 12
 # A mapped task shows the first of these that any of its instances has.
 _MOST_TELLING = (
     *("failed", "upstream_failed", "up_for_retry", "up_for_reschedule", "running", "queued", "scheduled"),
@@ -27,52 +33,9 @@ _MOST_TELLING = (
 )
 
 router = APIRouter(prefix="/api/dags", tags=["dags"])
+router.include_router(api_dag_actions.router)
 
-
-def _store() -> Iterator[DagStore]:
-    with DagStore.open() as store:
-        yield store
-
-
-Store = Annotated[DagStore, Depends(_store)]
 Index = Annotated[int, Query(ge=UNMAPPED, lt=2**31)]
-
-
-class Pause(Body):
-    paused: bool
-
-
-class Trigger(Body):
-    conf: dict[str, Any] | None = None
-    run_id: str | None = None
-    logical_date: datetime | None = None
-
-
-class Clear(Body):
-    run_id: str | None = None
-    start: datetime | None = None
-    end: datetime | None = None
-    task_ids: list[str] | None = None
-    map_index: int | None = None
-    upstream: bool = False
-    downstream: bool = False
-    only_failed: bool = False
-    dry_run: bool = False
-
-
-class Mark(Body):
-    run_id: str
-    task_id: str | None = None
-    map_index: int | None = None
-    state: Literal["success", "failed", "skipped"]
-
-
-class Backfill(Body):
-    start: datetime
-    end: datetime
-    conf: dict[str, Any] | None = None
-    rerun_failed: bool = False
-    reset: bool = False
 
 
 @router.get("")
@@ -96,7 +59,7 @@ def show_dag(store: Store, dag_id: str) -> Response:
     spec = dag.spec
     tasks = [fields(task, "doc_md") | {"doc_html": markdown.render(task.doc_md)} for task in spec.tasks]
     details = {"doc_html": markdown.render(spec.doc_md), "params": spec.params, "groups": spec.groups, "tasks": tasks}
-    return reply(_overview(store, dag) | details)
+    return reply(_overview(store, dag) | details | {"parameters": _parameters(spec)})
 
 
 @router.get("/{dag_id}/graph")
@@ -117,11 +80,22 @@ def grid(
     return reply({"tasks": tasks + gone, "runs": columns, "more": len(runs) > limit})
 
 
+@router.get("/{dag_id}/runs")
+def list_runs(
+    store: Store, dag_id: str, limit: Annotated[int, Query(ge=1, le=1000)] = 200, end: datetime | None = None
+) -> Response:
+    """The last runs up to the logical date `end`, newest first."""
+    store.dag(dag_id)
+    runs = store.list_runs(dag_id, end=end, limit=limit + 1)
+    return reply({"runs": [fields(run, "conf") for run in runs[:limit]], "more": len(runs) > limit})
+
+
 @router.get("/{dag_id}/run")
 def show_run(store: Store, dag_id: str, run_id: str) -> Response:
     """A run with its instances and every attempt."""
-    run = fields(store.run(dag_id, run_id))
-    return reply(run | {"instances": store.instances(dag_id, run_id), "attempts": store.attempts(dag_id, run_id)})
+    run = store.run(dag_id, run_id)
+    history = {"instances": store.instances(dag_id, run_id), "attempts": store.attempts(dag_id, run_id)}
+    return reply(fields(run) | history | {"conf_text": _json_text(masked_by_name(run.conf), indent=2)})
 
 
 @router.get("/{dag_id}/task")
@@ -135,17 +109,13 @@ def show_task(store: Store, dag_id: str, run_id: str, task_id: str, map_index: I
     return reply(
         {
             "instance": instance,
-            "attempts": [one for one in store.attempts(dag_id, run_id) if (one.task_id, one.map_index) == wanted],
-            "rendered": {name: shortened(text, _LONGEST_LOG) for name, text in rendered.items()},
-            "xcoms": [
-                {
-                    "key": mask(row.key),
-                    "value": shortened(row.value, _LONGEST_VALUE),
-                    "truncated": len(row.value) > _LONGEST_VALUE,
-                }
-                for row in store.xcoms(run, dag_id, [task_id], None)
-                if row.map_index == map_index
+            "attempts": [
+                fields(one) | {"error": one.error and without_colours(one.error)}
+                for one in store.attempts(dag_id, run_id)
+                if (one.task_id, one.map_index) == wanted
             ],
+            "rendered": {name: shortened(text, _LONGEST_LOG) for name, text in rendered.items()},
+            "xcoms": [_xcom(row) for row in store.xcoms(run, dag_id, [task_id], None, map_index=map_index)],
         }
     )
 
@@ -160,54 +130,16 @@ def show_log(
         with store.find_log(dag_id, run_id, task_id, map_index, try_number).open("rb") as log:
             size = os.fstat(log.fileno()).st_size
             start = log.seek(max(0, size - _LONGEST_LOG - margin()))
-            text = mask(log.read(size - start).decode(errors="replace"))
+            text = mask(without_colours(log.read(size - start).decode(errors="replace")))
     except FileNotFoundError:
         size, start, text = 0, 0, ""
     return reply({"text": text[margin() :] if start else text, "size": size, "truncated": start > 0})
 
 
-@router.post("/{dag_id}/pause")
-def pause(store: Store, dag_id: str, asked: Pause) -> Response:
-    """Pause or resume a DAG."""
-    store.set_paused(dag_id, asked.paused)
-    return reply({"is_paused": asked.paused})
-
-
-@router.post("/{dag_id}/trigger")
-def trigger(store: Store, dag_id: str, asked: Trigger | None = None) -> Response:
-    """Queue a manual run."""
-    return reply(store.trigger(dag_id, **dict(asked or Trigger())))
-
-
-@router.post("/{dag_id}/clear")
-def clear(store: Store, dag_id: str, asked: Clear) -> Response:
-    """Have task instances run again. Gives them as they were."""
-    if not (asked.run_id or asked.start or asked.end):
-        raise Refusal(400, "That would clear every run of the DAG. Give a run_id, or a start or an end.")
-    return reply({"instances": store.clear(dag_id, **dict(asked))})
-
-
-@router.post("/{dag_id}/mark")
-def mark(store: Store, dag_id: str, asked: Mark) -> Response:
-    """Set a task's state by hand or, with no task, the run's."""
-    if asked.task_id is not None:
-        store.mark(dag_id, asked.run_id, asked.task_id, TaskState(asked.state), map_index=asked.map_index)
-    elif asked.state == "skipped":
-        raise Refusal(400, "A run cannot be skipped. Mark it success or failed, or give a task_id.")
-    else:
-        store.mark_run(dag_id, asked.run_id, RunState(asked.state))
-    return reply({"state": asked.state})
-
-
-@router.post("/{dag_id}/backfill")
-def backfill(store: Store, dag_id: str, asked: Backfill) -> Response:
-    """Queue a run for each tick from `start` to `end`."""
-    return reply({"count": len(store.backfill(dag_id, **dict(asked)))})
-
-
 def _overview(store: DagStore, dag: DagRecord) -> dict[str, Any]:
     spec = dag.spec
     following = dag.next_interval(datetime.now(UTC)) if dag.is_active else None
+    last = store.last_run(spec.dag_id)
     return {
         "dag_id": spec.dag_id,
         "file": str(Location(spec.file)),
@@ -218,9 +150,41 @@ def _overview(store: DagStore, dag: DagRecord) -> dict[str, Any]:
         "is_paused": dag.is_paused,
         "is_active": dag.is_active,
         "next_run": following and following.end,
+        "last_run": last and fields(last, "conf"),
         "task_count": len(spec.tasks),
         "runs": [fields(run, "conf") for run in store.list_runs(spec.dag_id, limit=_RECENT_RUNS)],
     }
+
+
+def _parameters(spec: DagSpec) -> list[dict[str, Any]]:
+    defaults = masked_by_name(spec.params)
+    rules = {name: spec.param_rules.get(name, ParamRule()) for name in defaults}
+    return [
+        {
+            "name": name,
+            "default": None if rule.is_required else _json_text(defaults[name]),
+            "description": rule.description,
+            "schema": _json_text(rule.schema) if rule.schema else None,
+        }
+        for name, rule in rules.items()
+    ]
+
+
+def _json_text(value: object, indent: int | None = None) -> str:
+    """A browser would round a large integer that it parsed."""
+    return json.dumps(value, indent=indent, ensure_ascii=False)
+
+
+def _xcom(row: XComRow) -> dict[str, Any]:
+    text = _ESCAPE.sub(_unescaped, row.value[: _LONGEST_ESCAPE * (_LONGEST_VALUE + margin())])
+    return {"key": mask(row.key), "value": shortened(text, _LONGEST_VALUE), "truncated": len(text) > _LONGEST_VALUE}
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """What cannot be seen stays an escape."""
+    if len(escape[0]) == 2:
+        return escape[0]
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in json.loads(f'"{escape[0]}"'))
 
 
 def _in_words(schedule: ScheduleSpec) -> str:
@@ -242,15 +206,30 @@ def _column(run: Run, instances: list[Instance]) -> dict[str, Any]:
 
 def _cell(instances: list[Instance]) -> dict[str, Any]:
     states = Counter(each.state for each in instances)
-    start = min((each.start_date for each in instances if each.start_date), default=None)
-    end = max((each.end_date for each in instances if each.end_date), default=None)
     is_mapped = instances[-1].map_index != UNMAPPED
     return {
         "state": min(states, key=_MOST_TELLING.index),
         "try_number": max(each.try_number for each in instances),
-        "duration": _seconds(start, datetime.now(UTC) if TaskState.RUNNING in states else end),
+        "duration": _busy_seconds(instances),
         "mapped": {state or "none": count for state, count in states.items()} if is_mapped else None,
     }
+
+
+def _busy_seconds(instances: list[Instance]) -> float | None:
+    """For how long any of them ran. The wait before one is cleared and runs again is no part of that."""
+    now = datetime.now(UTC)
+    spans = sorted(
+        (each.start_date, end)
+        for each in instances
+        if each.start_date and (end := now if each.state is TaskState.RUNNING else each.end_date)
+    )
+    if not spans:
+        return None
+    busy, reached = timedelta(), spans[0][0]
+    for start, end in spans:
+        if end > reached:
+            busy, reached = busy + end - max(start, reached), end
+    return busy.total_seconds()
 
 
 def _seconds(start: datetime | None, end: datetime | None) -> float | None:

@@ -79,6 +79,12 @@ class TaskSpec(msgspec.Struct, kw_only=True):
     doc_md: str | None = None
 
 
+class ParamRule(msgspec.Struct, kw_only=True):
+    description: str | None = None
+    schema: Any = {}
+    is_required: bool = False
+
+
 class DagSpec(msgspec.Struct, kw_only=True):
     dag_id: str
     file: str
@@ -94,6 +100,7 @@ class DagSpec(msgspec.Struct, kw_only=True):
     starts_paused: bool = False
     has_callbacks: bool = False
     params: dict[str, Any] = {}
+    param_rules: dict[str, ParamRule] = {}
     tags: list[str] = []
     description: str | None = None
     doc_md: str | None = None
@@ -133,7 +140,7 @@ class Instance(msgspec.Struct, kw_only=True):
     interruptions: int = 0
     """Attempts in a row that were cut short by the death of the scheduler."""
     ruled_out: list[str] = []
-    """The tasks that it skipped, as a branch or a short circuit."""
+    """The tasks that it skipped, as a branch or a short circuit. Naming itself keeps a removed one out."""
 
 
 class Attempt(msgspec.Struct, kw_only=True):
@@ -200,7 +207,7 @@ class Services(Protocol):
         reset: bool = False,
         by: Instance | None = None,
     ) -> Run:
-        """Queue a manual run. Raises UnknownDag, or RunExists unless `reset` clears that run.
+        """Queue a manual run. Raises UnknownDag, EmptyRun, or RunExists unless `reset` clears that run.
 
         Its id is stored with it as an XCom of `by`. If that attempt is cut short, the next gets the same run.
         """
@@ -211,6 +218,10 @@ class Services(Protocol):
 
 class UnknownDag(LookupError):
     pass
+
+
+class EmptyRun(ValueError):
+    """Its date leaves out every task."""
 
 
 class RunExists(ValueError):

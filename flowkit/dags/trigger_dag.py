@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from flowkit import Context, FlowFile, Reject, Session, Text, Unavailable
-from flowkit.dags.contract import RunExists, UnknownDag
+from flowkit.dags.contract import EmptyRun, RunExists, UnknownDag
 from flowkit.expressions import Template, TemplateError
 from flowkit.processors.builtin import Builtin
 
@@ -15,7 +15,8 @@ class TriggerDag(Builtin):
     """Start a manual run of a DAG for each FlowFile, once, also across a crash.
 
     The run's id is `flow__` and the FlowFile's uuid, and goes into the attribute `triggered.run.id`. While the DAG
-    is unknown, the step waits. A FlowFile whose `logical_date` another run already has goes to `failure`.
+    is unknown, the step waits. A FlowFile goes to `failure` if another run already has its `logical_date`, or if
+    the DAG's `start_date` or `end_date` leaves no task for that date.
     """
 
     positional = ("dag_id",)
@@ -44,7 +45,7 @@ class TriggerDag(Builtin):
             self._store.trigger(
                 self.dag_id, run_id=run_id, logical_date=self._date(flowfile), conf=self._conf(flowfile)
             )
-        except TemplateError as error:
+        except (TemplateError, EmptyRun) as error:
             raise Reject(str(error)) from None
         except UnknownDag as error:
             raise Unavailable(f"{error} `flowkit serve` makes the DAGs in flows/ known.") from None

@@ -92,6 +92,17 @@ def test_a_failed_backfill_is_explained_then_cleared_and_finished(flowkit, recor
     assert "no good" not in flowkit("tasks", "logs", "daily", "load", "--try-number", "2").out
 
 
+def test_a_clear_lists_a_task_added_since_and_a_backfill_says_what_it_leaves(flowkit, answer):
+    backfill = "dags", "backfill", "daily", "-s", "2024-01-01"
+    flowkit(*backfill)
+    Path("flows/daily.py").write_text(DAILY + '    PythonOperator(task_id="mail", python_callable=work, op_args=[1])')
+    assert "Leaving 1 finished run alone" in flowkit(*backfill).err
+    answer("n\n")
+    assert "mail  added since the run" in flowkit("tasks", "clear", "daily").err
+    assert "have not ended" in flowkit("dags", "backfill", "daily", "-s", "9000-01-01").err
+    assert done() == ["fetch 2024-01-01", "load 2024-01-01"]
+
+
 def test_one_task_is_tried_or_rendered_without_a_record(flowkit, records):
     assert "['2024-03-01']" in flowkit("tasks", "render", "daily", "load", "2024-03-01").out
     tried = flowkit("tasks", "test", "daily", "load", "2024-03-01", "-t", '{"extra": 7}')

@@ -10,7 +10,7 @@ import pytest
 
 from flowkit import FlowFile, Reject, el
 from flowkit.dags.execution import xcom
-from flowkit.dags.store.changes import new_run
+from flowkit.dags.store.new_runs import new_run
 from flowkit.expressions import TemplateError
 from flowkit.expressions.nesting import DEEPEST
 from flowkit.processors import ConvertRecord, EvaluateJsonPath, QueryRecord, RenderTemplate, SplitJson, SplitRecord

@@ -38,6 +38,7 @@ from flowkit.cli.airflow.lookup import (
 from flowkit.cli.airflow.printing import iso, show
 from flowkit.cli.output import INVALID, CommandError, command, complain, counted, json_text, say
 from flowkit.dags.contract import RunState
+from flowkit.dags.store.new_runs import check_params
 from flowkit.dags.store.selection import omissions
 from flowkit.dags.timetable import Timetable
 
@@ -103,6 +104,7 @@ def trigger(
     values = json_object(conf, "--conf")
     with stored() as store:
         dag = current_dag(store, dag_id, subdir)
+        check_params(dag.spec, values or {})
         precise = date or datetime.now(UTC)
         whole = precise.replace(microsecond=0)
         with store.transaction():

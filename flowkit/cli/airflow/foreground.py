@@ -26,6 +26,7 @@ from flowkit.cli.airflow.arguments import (
     moment,
 )
 from flowkit.cli.airflow.lookup import check_task, current_dag, find_run, folder_of, stored
+from flowkit.cli.airflow.plans import list_changes, tell_of_backfill
 from flowkit.cli.airflow.printing import name_of
 from flowkit.cli.logs import start_logging
 from flowkit.cli.output import INVALID, CommandError, columns, command, complain, counted, say
@@ -33,7 +34,6 @@ from flowkit.dags import scheduler
 from flowkit.dags.contract import UNMAPPED, Run, RunState, TaskState
 from flowkit.dags.store import DagStore
 from flowkit.dags.store.selection import omissions
-from flowkit.dags.timetable import Timetable
 from flowkit.model.errors import summary
 
 OptionalRun = Annotated[str | None, Argument(metavar="DATE_OR_RUN_ID", help="By default, now.")]
@@ -90,12 +90,21 @@ def backfill(
         clear = command("tasks", "clear", dag_id, "-t", task_regex, "-s", start.isoformat(), "-e", end.isoformat())
         raise CommandError(f"A backfill takes whole runs. To repeat some tasks, {clear}, then backfill.", INVALID)
     with _running("info") as store:
-        if dry_run:
-            for interval in Timetable(current_dag(store, dag_id, subdir).spec.schedule).between(start, end):
-                say(interval.start.isoformat())
-            return
-        if reset and not yes and (earlier := store.list_runs(dag_id, start=start, end=end)):
-            confirm(f"Clear {counted(len(earlier), 'run')} of DAG {dag_id!r}, and do all their tasks again?")
+        version = None
+        if dry_run or (reset and not yes):
+            current_dag(store, dag_id, subdir)
+            plan = store.plan_backfill(
+                dag_id, start, end, conf=values, rerun_failed=rerun_failed, reset=reset, mark_success=mark_success
+            )
+            if dry_run:
+                for date in plan.dates:
+                    say(date.isoformat())
+                tell_of_backfill(plan)
+                return
+            if earlier := sum(not change.is_new for change in plan.changes):
+                list_changes([plan])
+                confirm(f"Clear {counted(earlier, 'run')} of DAG {dag_id!r}, and do all their tasks again?")
+            version = plan.version
         runs = scheduler.backfill(
             dag_id,
             start,
@@ -107,12 +116,15 @@ def backfill(
             mark_success=mark_success,
             backwards=backwards,
             echo=verbose,
+            version=version,
+            on_queued=tell_of_backfill,
         )
         for run in runs:
             _explain_failures(store, run)
     states = Counter(run.state for run in runs)
     if not runs:
-        say(f"DAG {dag_id!r} has no tick from {start.isoformat()} to {end.isoformat()}. A bare date is midnight UTC.")
+        span = f"from {start.isoformat()} to {end.isoformat()}"
+        say(f"DAG {dag_id!r} has no tick {span} whose interval has ended. A bare date is midnight UTC.")
     else:
         say(f"Backfilled {counted(len(runs), 'run')}: {', '.join(f'{n:,} {state}' for state, n in states.items())}.")
     if states[RunState.FAILED]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from itertools import zip_longest
 from typing import Annotated
 
 from typer import Argument, Option
@@ -24,15 +25,16 @@ from flowkit.cli.airflow.arguments import (
     group,
 )
 from flowkit.cli.airflow.lookup import current_dag, known_dag, matching_dags, stored, the_instance, the_run
-from flowkit.cli.airflow.printing import iso, name_of, show
+from flowkit.cli.airflow.plans import list_changes, tell_of_new_tasks
+from flowkit.cli.airflow.printing import iso, show
 from flowkit.cli.output import INVALID, CommandError, complain, counted, say
-from flowkit.dags.contract import UNMAPPED, DagSpec, Instance
+from flowkit.dags.contract import UNMAPPED, DagSpec
+from flowkit.dags.store.log_files import without_colours
+from flowkit.dags.store.plans import Plan
 
 app = group()
 app.command("test")(foreground.test_task)
 app.command()(foreground.render)
-
-_MOST_LISTED = 50
 
 
 @app.command("list")
@@ -93,11 +95,9 @@ def clear(
     with stored() as store:
         ids = matching_dags(store, dag_id, subdir) if dag_regex else [current_dag(store, dag_id, subdir).spec.dag_id]
 
-        def cleared(*, dry_run: bool) -> list[Instance]:
+        def planned() -> list[Plan]:
             return [
-                instance
-                for each in ids
-                for instance in store.clear(
+                store.plan_clear(
                     each,
                     run_id=run_id,
                     start=start,
@@ -107,20 +107,28 @@ def clear(
                     downstream=downstream,
                     only_failed=only_failed,
                     only_running=only_running,
-                    dry_run=dry_run,
                 )
+                for each in ids
             ]
 
-        if not yes and (chosen := cleared(dry_run=True)):
-            for each in chosen[:_MOST_LISTED]:
-                complain(f"{each.dag_id}  {each.run_id}  {name_of(each)}  {each.state}")
-            if len(chosen) > _MOST_LISTED:
-                complain(f"and {len(chosen) - _MOST_LISTED:,} more")
-            confirm(f"Clear {counted(len(chosen), 'task instance')}?")
-        count = len(cleared(dry_run=False))
+        shown = [] if yes else planned()
+        if count := _count(shown):
+            list_changes(shown)
+            confirm(f"Clear {counted(count, 'task instance')}?")
+        with store.transaction():
+            plans = planned()
+            for plan, earlier in zip_longest(plans, shown):
+                store.apply(plan, earlier.version if earlier else None)
+        count = _count(plans)
         say(f"Cleared {counted(count, 'task instance')}." if count else "Nothing to clear.")
-        if count and not store.is_running():
-            complain("They run once `flowkit serve` is running, or in a backfill of their dates.")
+        for plan in plans:
+            tell_of_new_tasks(plan)
+            if obstacle := store.obstacle(plan):
+                complain(f"{plan.spec.dag_id}: {obstacle} A backfill of their dates runs them too.")
+
+
+def _count(plans: list[Plan]) -> int:
+    return sum(len(change.to_run) for plan in plans for change in plan.changes)
 
 
 @app.command()
@@ -186,4 +194,4 @@ def logs(
             path = store.find_log(dag_id, run.run_id, task_id, map_index, number)
             with contextlib.suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as lines:
                 for line in lines:
-                    say(line.removesuffix("\n"))
+                    say(without_colours(line).removesuffix("\n"))

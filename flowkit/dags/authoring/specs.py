@@ -17,7 +17,7 @@ from flowkit.dags.authoring.datasets import Dataset
 from flowkit.dags.authoring.dates import aware, plain_utc, zone_name
 from flowkit.dags.authoring.options import TriggerRule, WeightRule, choice, count, duration, listed
 from flowkit.dags.authoring.params import Param, defaults_of
-from flowkit.dags.contract import DagSpec, ScheduleSpec, TaskSpec
+from flowkit.dags.contract import DagSpec, ParamRule, ScheduleSpec, TaskSpec
 from flowkit.dags.exceptions import AirflowDagCycleException, DagError
 from flowkit.schedules.cron import Cron
 from flowkit.schedules.syntax import PRESETS
@@ -52,7 +52,8 @@ def dag_spec(dag: DAG) -> DagSpec:
         fail_stop=bool(dag.fail_stop),
         starts_paused=bool(dag.is_paused_upon_creation),
         has_callbacks=bool(dag.on_success_callback or dag.on_failure_callback),
-        params=masked(json.loads(json.dumps(defaults_of(dag.params), default=str, skipkeys=True))),
+        params=masked(_as_data(defaults_of(dag.params))),
+        param_rules={name: _param_rule(each) for name, each in dag.params.items() if isinstance(each, Param)},
         tags=[str(tag) for tag in dag.tags],
         description=_text(dag.description),
         doc_md=_doc(dag),
@@ -161,6 +162,20 @@ def _task_spec(task: BaseOperator, priority: int) -> TaskSpec:
         owner=str(task.owner),
         doc_md=_text(task.doc_md),
     )
+
+
+def _param_rule(param: Param) -> ParamRule:
+    """A schema that spells a secret is not stored, so only the tasks check it."""
+    schema = _as_data(param.schema)
+    return ParamRule(
+        description=masked(_text(param.description)),
+        schema=schema if masked(schema) == schema else {},
+        is_required=not param.has_value,
+    )
+
+
+def _as_data(value: object) -> Any:
+    return json.loads(json.dumps(value, default=str, skipkeys=True))
 
 
 def _priorities(tasks: list[BaseOperator]) -> dict[str, int]:

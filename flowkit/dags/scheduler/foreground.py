@@ -19,7 +19,8 @@ from flowkit.dags.scheduler.driver import IMPORT_TIMEOUT, Driver
 from flowkit.dags.scheduler.jobs import too_small
 from flowkit.dags.scheduler.planner import Planner
 from flowkit.dags.store import DagStore, ParsedFile
-from flowkit.dags.store.changes import manual_run
+from flowkit.dags.store.new_runs import manual_run
+from flowkit.dags.store.plans import Plan
 from flowkit.dags.store.selection import new_instance
 from flowkit.dags.store.tables import OF_RUN, SCHEDULER
 from flowkit.engine import sockets
@@ -97,10 +98,13 @@ def backfill(
     mark_success: bool = False,
     backwards: bool = False,
     echo: bool = False,
+    version: str | None = None,
+    on_queued: Callable[[Plan], None] | None = None,
 ) -> list[Run]:
     """Run each tick from `start` to `end`, and give the finished runs, oldest first.
 
     A scheduler that has this DAG does the work, so that its pools and limits hold. If it stops, this process goes on.
+    Given the `version` of a plan, it does just that or nothing. `on_queued` is told what it does, before the wait.
     """
 
     async def fill(store: DagStore, driver: Driver) -> list[Run]:
@@ -110,12 +114,14 @@ def backfill(
             # Going backwards is this process's own order, which the scheduler knows nothing of.
             hand_over = not backwards and store.dag(dag_id).spec.file == spec.file and store.is_running()
             with store.transaction():
-                runs = store.backfill(
+                plan = store.plan_backfill(
                     dag_id, start, end, conf=conf, rerun_failed=rerun_failed, reset=reset, mark_success=mark_success
                 )
+                dates = store.apply(plan, version).dates
                 if not hand_over:
-                    _claim_free(store, owner, runs)
-            dates = [run.logical_date for run in runs]
+                    _claim_free(store, owner, [change.run for change in plan.changes])
+            if on_queued:
+                on_queued(plan)
             while left := [run for run in store.runs(dag_id, dates) if run.state in _UNFINISHED]:
                 holders = {owners.owner_of(store, run) for run in left}
                 if owner in holders:

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from flowkit.dags.contract import UNMAPPED, DagSpec, Instance, Run, TaskSpec, TaskState
-from flowkit.dags.rules import BROKEN, FINISHED
-from flowkit.dags.store.selection import belongs, new_instance
+from flowkit.dags.rules import FINISHED
+from flowkit.dags.store.selection import belongs, has_failed, new_instance
 
 
 @dataclass(eq=False, slots=True)
@@ -67,11 +67,7 @@ class LiveRun:
             self._tell_children(node, state, 1)
 
     def has_failed(self) -> bool:
-        """Only the leaves decide, unless a failure skips them."""
-        if self.spec.fail_stop:
-            return any(each.state in BROKEN for node in self.nodes.values() for each in node.instances.values())
-        leaves = (node for node in self.nodes.values() if not any(child.instances for child in node.children))
-        return any(each.state in BROKEN for node in leaves for each in node.instances.values())
+        return has_failed(self.spec, (each for node in self.nodes.values() for each in node.instances.values()))
 
     def _adopt(self, stored: list[Instance]) -> None:
         """The file may have been edited since these were stored."""
@@ -84,7 +80,8 @@ class LiveRun:
                 self.add(node, each)
         for node in self.nodes.values():
             is_absent = all(each.state is TaskState.REMOVED for each in node.instances.values())
-            if is_absent and belongs(node.task, self.record):
+            is_left_out = any(each.task_id in each.ruled_out for each in node.instances.values())
+            if is_absent and not is_left_out and belongs(node.task, self.record):
                 if UNMAPPED not in node.instances:
                     self.add(node, new_instance(node.task, self.record))
                 self.set(node, node.instances[UNMAPPED], None)

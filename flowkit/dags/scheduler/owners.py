@@ -11,7 +11,7 @@ from typing import Any
 
 from flowkit.dags.contract import DagSpec, Run, RunExists, RunState
 from flowkit.dags.store import DagStore
-from flowkit.dags.store.changes import manual_run
+from flowkit.dags.store.new_runs import manual_run
 from flowkit.dags.store.tables import OF_RUN, SCHEDULER, stamp
 from flowkit.engine import sockets
 from flowkit.store.place import StoreBusy
@@ -32,6 +32,7 @@ def as_scheduler(store: DagStore) -> Iterator[socket.socket]:
         print(os.getpid(), end="", file=lock, flush=True)
         with sockets.listening(store.folder / f"{SCHEDULER}.owner") as listener:
             release_abandoned(store)
+            store.index_starts()
             yield listener
 
 

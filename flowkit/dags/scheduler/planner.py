@@ -15,7 +15,8 @@ from flowkit.dags.scheduler.past import Past
 from flowkit.dags.scheduler.tasks import Tasks
 from flowkit.dags.scheduler.timers import Timers
 from flowkit.dags.store import DagRecord, DagStore
-from flowkit.dags.store.changes import new_run
+from flowkit.dags.store.new_runs import new_run
+from flowkit.dags.store.planning import TIMED_OUT
 from flowkit.dags.store.tables import OF_RUN, SCHEDULER, as_json
 from flowkit.dags.timetable import Interval, Timetable
 
@@ -188,7 +189,7 @@ class Planner:
             *(spec.dag_id, self._owner, dag.record.is_paused, max(room, 1)),
         ):
             if room > 0 or self._make_way(dag, record):
-                record.state, record.start_date = RunState.RUNNING, self.timers.now
+                record.state, record.start_date = RunState.RUNNING, record.start_date or self.timers.now
                 self._store.save_run(record)
                 self._load(dag, record)
                 log.info("%s: run %s started.", record.dag_id, record.run_id)
@@ -266,7 +267,7 @@ class Planner:
         if not run or run.is_frozen or not (run.spec.dagrun_timeout and run.record.start_date):
             return
         if run.record.start_date + timedelta(seconds=run.spec.dagrun_timeout) <= deadline:
-            self.tasks.skip_unfinished(run, "The run exceeded its dagrun_timeout.")
+            self.tasks.skip_unfinished(run, TIMED_OUT)
             self._end(run, RunState.FAILED, "timed_out")
 
     def _end(self, run: LiveRun, state: RunState, reason: str) -> None:

@@ -78,7 +78,8 @@ class Tasks:
     def admit(self) -> None:
         for job in self._slots.admit():
             self._note(job, TaskState.QUEUED)
-            job.instance.queued_at = self._timers.now
+            if job.instance.state is not TaskState.UP_FOR_RESCHEDULE:
+                job.instance.queued_at = self._timers.now
             self.waiting.append(job)
 
     def start(self, most: int) -> list[Job]:
@@ -175,6 +176,8 @@ class Tasks:
                     each.end_date = self._timers.now
                     if each.state is TaskState.RUNNING:
                         self._store.save_attempt(each, TaskState.SKIPPED, why, {})
+                    else:
+                        each.start_date = each.due = None  # By this a clear tells it from one that a branch skipped.
                     run.set(node, each, TaskState.SKIPPED)
         self.cancel_outdated()
 

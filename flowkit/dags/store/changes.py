@@ -2,30 +2,25 @@
 
 import json
 import shutil
-from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from flowkit.connections.inventory import remember_stored
 from flowkit.dags.contract import (
     DEFAULT_POOL,
     TRIGGERED_KEY,
     DagSpec,
     Instance,
     Run,
-    RunExists,
     RunState,
-    RunType,
     TaskState,
     UnknownDag,
 )
-from flowkit.dags.json_keys import distinct
-from flowkit.dags.rules import BROKEN, FINISHED
 from flowkit.dags.store import log_files
-from flowkit.dags.store.catalog import Catalog
-from flowkit.dags.store.selection import belongs, matching, new_instance, with_relatives
+from flowkit.dags.store.planning import Planning
+from flowkit.dags.store.plans import Plan, RunChange, has_ended
+from flowkit.dags.store.selection import belongs, new_instance
 from flowkit.dags.store.tables import (
     OF_INSTANCE,
     OF_RUN,
@@ -37,49 +32,10 @@ from flowkit.dags.store.tables import (
     stamp,
     unsealed,
 )
-from flowkit.dags.timetable import Interval, Timetable, utc
-from flowkit.expressions.nesting import encoded_within_limit
 from flowkit.model.errors import StoreError
 
-_LONGEST_RUN_ID = 250
-_MOST_BACKFILL_RUNS = 100_000
 
-
-def new_run(dag_id: str, run_type: RunType, date: datetime, interval: Interval, conf: dict[str, Any] | None) -> Run:
-    if not isinstance(conf, dict | None):
-        raise ValueError(f'A run\'s conf must be a JSON object, such as {{"key": "value"}}, and not {conf!r}.')
-    if conf:
-        _check_conf(conf)
-        remember_stored()  # So that a password in it is recognised, and stored encrypted.
-    return Run(
-        dag_id=dag_id,
-        run_id=f"{run_type}__{date.isoformat()}",
-        run_type=run_type,
-        logical_date=date,
-        data_interval_start=interval.start,
-        data_interval_end=interval.end,
-        conf=conf or {},
-    )
-
-
-def _check_conf(conf: dict[str, Any]) -> None:
-    """Refuse one that would lose a value as JSON."""
-    json.loads(encoded_within_limit(lambda: as_json(conf), "The run's conf"), object_pairs_hook=distinct)
-    for key, value in conf.items():
-        try:
-            json.dumps(msgspec.to_builtins(value, str_keys=True), allow_nan=False)
-        except ValueError:
-            raise ValueError(
-                f"The run's conf has NaN or infinity in {key!r}, and JSON has no such number. Give text or null."
-            ) from None
-
-
-def manual_run(spec: DagSpec, logical_date: datetime | None, conf: dict[str, Any] | None = None) -> Run:
-    date = utc(logical_date or datetime.now(UTC))
-    return new_run(spec.dag_id, "manual", date, Timetable(spec.schedule).manual_interval(date), conf)
-
-
-class DagStore(Catalog):
+class DagStore(Planning):
     """The record of all DAGs of a home folder. It is the `Services` that tasks use."""
 
     def trigger(
@@ -92,26 +48,14 @@ class DagStore(Catalog):
         reset: bool = False,
         by: Instance | None = None,
     ) -> Run:
-        if run_id and (len(run_id) > _LONGEST_RUN_ID or not run_id.isprintable()):
-            raise ValueError(f"A run id is printable text of up to {_LONGEST_RUN_ID} characters, unlike {run_id!r}.")
-        if run_id and run_id.startswith(("scheduled__", "backfill__", "dataset_triggered__")):
-            raise ValueError(f"Run ids that start as {run_id!r} does are kept for the scheduler. Pick another.")
         with self.transaction():
             if by and (earlier := self._triggered_by(by, dag_id)):
                 return earlier
-            spec = self.dag(dag_id).spec
-            run = manual_run(spec, logical_date, conf)
-            run.run_id = run_id or run.run_id
-            existing = self.add_run(spec, run)
-            if existing and not reset:
-                raise RunExists(existing)
-            if existing:
-                run = existing
-                run.conf = run.conf if conf is None else conf
-                self._clear(spec, run, self.instances(dag_id, run.run_id))
+            plan = self.plan_trigger(dag_id, run_id=run_id, logical_date=logical_date, conf=conf, reset=reset)
+            run = self.apply(plan).changes[0].run
+            run = self.run(dag_id, run.run_id) if reset else run
             if by:
                 self.save_xcom(by, TRIGGERED_KEY, as_json(run.run_id))
-            self.announce(dag_id, run.run_id)
         return run
 
     def see_to(self, run: Run, waiter: Run) -> None:
@@ -133,10 +77,8 @@ class DagStore(Catalog):
 
     def add_run(self, spec: DagSpec, run: Run) -> Run | None:
         """Store a run with its instances, or give the one that already has its id or date."""
-        if existing := self.select(Run, f"dag_runs WHERE {OF_RUN}", run.dag_id, run.run_id) or self.runs(
-            run.dag_id, [run.logical_date]
-        ):
-            return existing[0]
+        if existing := self._rival(run):
+            return existing
         dates = map(stamp, (run.logical_date, run.data_interval_start, run.data_interval_end))
         self.sql(
             "INSERT INTO dag_runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?, 0, NULL)",
@@ -145,109 +87,33 @@ class DagStore(Catalog):
         self.save_instances([new_instance(task, run) for task in spec.tasks if belongs(task, run)])
         return None
 
-    def backfill(
-        self,
-        dag_id: str,
-        start: datetime,
-        end: datetime,
-        *,
-        conf: dict[str, Any] | None = None,
-        rerun_failed: bool = False,
-        reset: bool = False,
-        mark_success: bool = False,
-    ) -> list[Run]:
-        """Queue a run for each tick from `start` to `end`, reusing those that exist. Pausing does not hold them."""
-        if utc(start) > utc(end):
-            raise ValueError(f"The backfill starts at {start}, after its end at {end}. Swap the two.")
-        spec = self.dag(dag_id).spec
-        runs: list[Run] = []
-        for interval in Timetable(spec.schedule).between(start, end):
-            runs.append(new_run(dag_id, "backfill", interval.start, interval, conf))
-            if len(runs) > _MOST_BACKFILL_RUNS:
-                raise ValueError(f"A backfill makes up to {_MOST_BACKFILL_RUNS:,} runs. Pick a shorter range.")
-        with self.transaction():
-            for run in runs:
-                if existing := self.add_run(spec, run):
-                    self._reuse(spec, existing, conf, rerun_failed, reset)
-                run_id = (existing or run).run_id
-                if mark_success:
-                    self.mark_run(dag_id, run_id, RunState.SUCCESS)
-                self.announce(dag_id, run_id)
-            return self.runs(dag_id, [run.logical_date for run in runs])
-
-    def clear(
-        self,
-        dag_id: str,
-        *,
-        run_id: str | None = None,
-        start: datetime | None = None,
-        end: datetime | None = None,
-        task_ids: Collection[str] | None = None,
-        task_regex: str | None = None,
-        map_index: int | None = None,
-        upstream: bool = False,
-        downstream: bool = False,
-        only_failed: bool = False,
-        only_running: bool = False,
-        dry_run: bool = False,
-    ) -> list[Instance]:
-        """Have instances run again, stopping any that run now. Gives them as they were."""
-        chosen: list[Instance] = []
-        with self.transaction():
-            spec = self.dag(dag_id).spec
-            named = matching(spec, task_regex or "")
-            named &= named if task_ids is None else set(task_ids)
-            wanted = with_relatives(spec, named, upstream=upstream, downstream=downstream)
-            runs = [self.run(dag_id, run_id)] if run_id else self.list_runs(dag_id, start=start, end=end)[::-1]
-            for run in runs:
-                found = [
-                    each
-                    for each in self.instances(dag_id, run.run_id)
-                    if each.task_id in wanted
-                    and (map_index in (None, each.map_index) or each.task_id not in named)
-                    and (not only_failed or each.state in BROKEN)
-                    and (not only_running or each.state is TaskState.RUNNING)
-                ]
-                chosen += found
-                if found and not dry_run:
-                    self._clear(spec, run, found)
-        return chosen
-
-    def mark(
-        self, dag_id: str, run_id: str, task_id: str, state: TaskState, *, map_index: int | None = None
-    ) -> list[Instance]:
-        """Set a task's state by hand. Success releases the descendants that its failure held back."""
-        if state not in (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED):
-            raise ValueError(f"A task can be marked success, failed or skipped, and not {state}.")
-        with self.transaction():
-            spec, run, instances = self.dag(dag_id).spec, self.run(dag_id, run_id), self.instances(dag_id, run_id)
-            marked = [each for each in instances if each.task_id == task_id and map_index in (None, each.map_index)]
-            if not marked:
-                raise LookupError(f"Run {run_id!r} of DAG {dag_id!r} has no such instance of task {task_id!r}.")
-            for each in marked if spec.fail_stop else ():
-                each.start_date = each.start_date or datetime.now(UTC)  # So that `_stopped` leaves it out.
-            self._set(marked, TaskState(state))
-            below = with_relatives(spec, [task_id], upstream=False, downstream=state != TaskState.FAILED)
-            held = [each for each in instances if each.task_id in below and each.state is TaskState.UPSTREAM_FAILED]
-            self._clear(spec, run, held + ([] if state == TaskState.FAILED else self._stopped(spec, run)))
-        return marked
-
-    def mark_run(self, dag_id: str, run_id: str, state: RunState) -> Run:
-        """End a run by hand. Success marks every task; failure fails those under way and skips the rest."""
-        if state not in (RunState.SUCCESS, RunState.FAILED):
-            raise ValueError(f"A run can be marked success or failed, and not {state}.")
-        with self.transaction():
-            run, instances = self.run(dag_id, run_id), self.instances(dag_id, run_id)
-            if state == RunState.SUCCESS:
-                kept = TaskState.SUCCESS, TaskState.REMOVED
-                self._set([each for each in instances if each.state not in kept], TaskState.SUCCESS)
+    def apply(self, plan: Plan, version: str | None = None) -> Plan:
+        """Call it in the transaction that made the plan. Given an earlier plan's `version`, it does that or nothing."""
+        plan.check(version)
+        for change in plan.changes:
+            key = change.run.dag_id, change.run.run_id
+            if change.is_new:
+                self.add_run(plan.spec, change.run)
+                if change.state is RunState.SUCCESS:
+                    self._change(plan.spec, self._ended(change.run, change.state))
             else:
-                self._set([each for each in instances if each.state is TaskState.RUNNING], TaskState.FAILED)
-                self._set([each for each in instances if each.state not in FINISHED], TaskState.SKIPPED)
-            run.state, run.end_date = RunState(state), datetime.now(UTC)
-            self.save_run(run)
-            self.announce(dag_id, run_id)
-        return run
+                self._change(plan.spec, change)
+                if plan.is_backfill:
+                    self.sql(f"UPDATE dag_runs SET run_type = ? WHERE {OF_RUN}", change.run.run_type, *key)
+            self.announce(*key)
+        return plan
+
+    def clear(self, dag_id: str, **choice: Any) -> Plan:
+        with self.transaction():
+            return self.apply(self.plan_clear(dag_id, **choice))
+
+    def mark(self, dag_id: str, run_id: str, task_id: str, state: TaskState, *, map_index: int | None = None) -> Plan:
+        with self.transaction():
+            return self.apply(self.plan_mark(dag_id, run_id, task_id, state, map_index=map_index))
+
+    def backfill(self, dag_id: str, start: datetime, end: datetime, **options: Any) -> Plan:
+        with self.transaction():
+            return self.apply(self.plan_backfill(dag_id, start, end, **options))
 
     def set_paused(self, dag_id: str, paused: bool) -> None:
         with self.transaction():
@@ -304,19 +170,25 @@ class DagStore(Catalog):
         source = f"dag_runs WHERE {OF_RUN} AND state != 'failed'"
         return next(iter(self.select(Run, source, dag_id, json.loads(unsealed(stored)))), None) if stored else None
 
-    def _reuse(self, spec: DagSpec, run: Run, conf: dict[str, Any] | None, rerun_failed: bool, reset: bool) -> None:
-        instances = self.instances(run.dag_id, run.run_id)
-        again = [each for each in instances if reset or (rerun_failed and each.state in BROKEN)]
-        has_work = {task.task_id for task in spec.tasks} - {each.task_id for each in instances}
-        if again or has_work or run.state != RunState.SUCCESS:
-            run.conf = run.conf if conf is None else conf
-            self._clear(spec, run, again)
-            self.sql(f"UPDATE dag_runs SET run_type = 'backfill' WHERE {OF_RUN}", run.dag_id, run.run_id)
+    def _change(self, spec: DagSpec, change: RunChange) -> None:
+        self._mark(change)
+        self._clear(spec, change.cleared + change.added)
+        self.save_instances(
+            [replace(each, state=TaskState.REMOVED, ruled_out=[each.task_id]) for each in change.left_out]
+        )
+        run = replace(change.run, state=change.state, conf=change.run.conf if change.conf is None else change.conf)
+        if has_ended(run):
+            run.end_date = run.end_date or datetime.now(UTC)
+        elif has_ended(change.run):
+            # After a mark the run goes on, but a timeout would count from its old start and end it at once.
+            run.start_date, run.end_date = run.start_date if change.marked and not spec.dagrun_timeout else None, None
+        self.save_run(run)
+        if change.calls_back:
+            reason = "success" if run.state is RunState.SUCCESS else "task_failure"
+            self.sql(f"UPDATE dag_runs SET callback_reason = ? WHERE {OF_RUN}", reason, run.dag_id, run.run_id)
 
-    def _clear(self, spec: DagSpec, run: Run, instances: list[Instance]) -> None:
+    def _clear(self, spec: DagSpec, instances: list[Instance]) -> None:
         retries = {task.task_id: task.retries for task in spec.tasks}
-        if any(each.state is TaskState.FAILED for each in instances):
-            instances = instances + self._stopped(spec, run)
         for old in instances:
             self._cut_short(old, "Cleared while it ran.")
             self.delete_xcoms(old)
@@ -334,23 +206,19 @@ class DagStore(Catalog):
                 for old in instances
             ]
         )
-        if run.state != RunState.RUNNING:
-            run.state, run.start_date, run.end_date = RunState.QUEUED, None, None
-        self.save_run(run)
-        self.announce(run.dag_id, run.run_id)
 
-    def _stopped(self, spec: DagSpec, run: Run) -> list[Instance]:
-        """Those that `fail_stop` skipped. Unless they come back with the failed task, the run succeeds without them."""
-        instances = self.instances(run.dag_id, run.run_id) if spec.fail_stop else []
-        return [each for each in instances if each.state is TaskState.SKIPPED and not each.start_date]
-
-    def _set(self, instances: list[Instance], state: TaskState) -> None:
-        for each in instances:
-            self._cut_short(each, f"Marked {state} while it ran.")
-            each.state, each.due, each.end_date = state, None, each.end_date or datetime.now(UTC)
-        self.save_instances(instances)
+    def _mark(self, change: RunChange) -> None:
+        now, marked = datetime.now(UTC), []
+        for old, state in change.marked:
+            self._cut_short(old, f"Marked {state} while it ran.")
+            new = replace(old, state=state, due=None, end_date=old.end_date or now)
+            if state is TaskState.SKIPPED and change.is_stop:
+                new.start_date = None
+            elif state is TaskState.SKIPPED and (not old.start_date or self._was_stopped(old)):
+                new.start_date = new.end_date = now  # It is skipped on purpose, and must not look stopped.
+            marked.append(new)
+        self.save_instances(marked)
 
     def _cut_short(self, instance: Instance, why: str) -> None:
         if instance.state is TaskState.RUNNING:
-            instance.end_date = datetime.now(UTC)
-            self.save_attempt(instance, TaskState.FAILED, why, {})
+            self.save_attempt(replace(instance, end_date=datetime.now(UTC)), TaskState.FAILED, why, {})

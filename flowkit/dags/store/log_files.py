@@ -14,6 +14,7 @@ AttemptKey = tuple[str, int, int]
 """Task id, map index and try number."""
 
 _LONGEST_NAME = 200
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([0-B])")
 
 
 def names(dag_id: str, run_id: str | None, attempt: AttemptKey | None = None, *, marked: bool = True) -> list[str]:
@@ -59,3 +60,8 @@ def _name(kind: str, text: str, marked: bool) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def without_colours(text: str) -> str:
+    """Nor the other codes that a program writes for a terminal."""
+    return _TERMINAL_CODE.sub("", text)

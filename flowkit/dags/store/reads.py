@@ -57,6 +57,11 @@ class Reads(Tables):
             *(dag_id, stamp(start) or "", stamp(end) or "~", state, limit),
         )
 
+    def last_run(self, dag_id: str) -> Run | None:
+        """The one that started last, whatever its logical date."""
+        started = "dag_runs WHERE dag_id = ? AND start_date IS NOT NULL ORDER BY start_date DESC, logical_date DESC"
+        return next(iter(self.select(Run, f"{started} LIMIT 1", dag_id) or self.list_runs(dag_id, limit=1)), None)
+
     def run(self, dag_id: str, run_id: str) -> Run:
         if found := self.select(Run, f"dag_runs WHERE {OF_RUN}", dag_id, run_id):
             return found[0]

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from flowkit.dags.contract import DagSpec, Instance, Run, TaskSpec
+from flowkit.dags.contract import UNMAPPED, DagSpec, Instance, Run, TaskSpec, TaskState
+from flowkit.dags.rules import BROKEN
 from flowkit.dags.timetable import utc
 
 
@@ -35,6 +36,28 @@ def _why_left_out(task: TaskSpec, run: Run) -> str | None:
 
 def new_instance(task: TaskSpec, run: Run) -> Instance:
     return Instance(dag_id=run.dag_id, run_id=run.run_id, task_id=task.task_id, max_tries=task.retries)
+
+
+def absent(spec: DagSpec, run: Run, instances: list[Instance]) -> list[Instance]:
+    """An instance for each task that the DAG has and the run lacks."""
+    present = {each.task_id for each in instances if each.state is not TaskState.REMOVED}
+    removed = {each.task_id: each for each in instances if each.map_index == UNMAPPED}
+    return [
+        removed.get(task.task_id) or new_instance(task, run)
+        for task in spec.tasks
+        if task.task_id not in present and belongs(task, run)
+    ]
+
+
+def has_failed(spec: DagSpec, instances: Iterable[Instance]) -> bool:
+    """Only the leaves decide, unless a failure skips them."""
+    present = [each for each in instances if each.state is not TaskState.REMOVED]
+    ids = {each.task_id for each in present}
+    tasks = [task for task in spec.tasks if task.task_id in ids]
+    deciding = {task.task_id for task in tasks}
+    if not spec.fail_stop:
+        deciding -= {parent for task in tasks for parent in task.upstream}
+    return any(each.state in BROKEN and each.task_id in deciding for each in present)
 
 
 def matching(spec: DagSpec, pattern: str) -> set[str]:

@@ -202,6 +202,11 @@ class Tables:
                 self._has_news = False
                 self.wake()
 
+    def index_starts(self) -> None:
+        """It only makes finding the last run quick, so it is no part of the format."""
+        with self.transaction():
+            self.sql("CREATE INDEX IF NOT EXISTS dag_runs_by_start ON dag_runs (dag_id, start_date, logical_date)")
+
     def save_instances(self, instances: Sequence[Instance]) -> None:
         rows = (
             (

@@ -17,7 +17,7 @@ async def test_old_runs_go_with_their_logs_but_not_those_that_later_runs_need(pr
     """)
     project.jump(project.day(8))
     async with project.serving():
-        ahead = project.store.backfill("d", project.day(20), project.day(20), mark_success=True)[0]
+        ahead = project.store.backfill("d", project.day(20), project.day(20), mark_success=True).changes[0].run
         ahead.end_date = project.day(8)
         project.store.save_run(ahead)
         await project.until(lambda: [*project.runs().values()].count("failed") == 2 and project.runs()[1] == "success")
