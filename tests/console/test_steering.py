@@ -193,7 +193,6 @@ def test_a_paused_dag_is_backfilled_and_catches_up_when_resumed(visit):
     expect(dialog).to_contain_text("A backfill runs all the same")
     dialog.get_by_label("From (UTC)").fill("2024-01-02T00:00")
     dialog.get_by_label("To (UTC)").fill("2024-01-01T00:00")
-    press(dialog, "Backfill")
     expect(dialog).to_contain_text("Swap the two")
     dialog.get_by_label("From (UTC)").fill("2024-01-01T00:00")
     press(dialog, "Backfill")
@@ -219,6 +218,7 @@ def test_the_grid_is_walked_and_a_task_marked_by_keys_alone(visit):
     button(page, "Mark…").focus()
     page.keyboard.press("Enter")
     expect(page.get_by_role("dialog").get_by_label("State")).to_be_focused()
+    expect(button(page, "Mark")).to_be_enabled()
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(cell(page, "load", 2)).to_have_accessible_name(re.compile("success"))

@@ -5,8 +5,8 @@ import { duration, words } from "../lib/format.js";
 import { card, graph } from "../lib/graph.js";
 import { split } from "../lib/panel.js";
 import { changed, go, link } from "../lib/route.js";
-import { badge, code, empty, facts, heading, muted, name, section, spacer, tabs, tone, toolbar, when, whenLoaded } from "../lib/widgets.js";
-import { backfillButton, clearButton, markButton, pauseSwitch, triggerButton } from "./dag-actions.js";
+import { badge, empty, facts, heading, muted, name, section, spacer, tabs, tone, toolbar, when, whenLoaded } from "../lib/widgets.js";
+import { backfillButton, clearButton, markButton, parameterList, pauseSwitch, triggerButton } from "./dag-actions.js";
 import { importError } from "./dags.js";
 import { durationsView } from "./durations.js";
 import { ganttChart } from "./gantt.js";
@@ -27,7 +27,7 @@ export function dagPage(query, id, asked) {
   const dag = need(["dags", id]);
   const all = optional(() => need(["dags"], {}, { every: 10 }));
   const view = VIEWS.has(asked) ? asked : "grid";
-  const run = query.run ?? dag.runs[0]?.run_id;
+  const run = query.run ?? dag.last_run?.run_id;
   return [
     heading({ DAGs: link(["dags"]) }, id, pauseSwitch(dag), dag.is_paused && badge("paused"), !dag.is_active && badge("removed", "not loaded"),
       muted(name(dag.description)), spacer(), h("code.muted", name(dag.schedule)),
@@ -40,12 +40,15 @@ export function dagPage(query, id, asked) {
   ];
 }
 
-function runPicker(dag, runId) {
-  const runs = dag.runs.map((run) => [run.run_id, runTitle(run)]);
+function runPicker(dag, runId, { end }) {
+  const listed = optional(() => need(["dags", dag.dag_id, "runs"], { end }, { every: 3 })) ?? dag;
+  const runs = listed.runs.map((run) => [run.run_id, runTitle(run)]);
   if (!runs.some(([id]) => id === runId)) runs.push([runId, runId]);
-  const onchange = (event) => go(changed({ run: event.target.value, map: null, try: null }));
-  const target = { run_id: runId };
-  return toolbar(h("label.check", "Run", select({ value: runId, onchange }, runs)), spacer(),
+  const onchange = (event) => go(changed({ run: event.target.value, map: null, try: null, zoom: null }));
+  const turn = (text, to, run) => h("a.button", { href: changed({ end: to, run, map: null, try: null, zoom: null }) }, text);
+  const [oldest, target] = [listed.runs.at(-1), { run_id: runId }];
+  return toolbar(h("label.check", "Run", select({ value: runId, onchange }, runs)),
+    listed.more && turn("Earlier runs", oldest.logical_date, oldest.run_id), end && turn("Latest runs", null, null), spacer(),
     clearButton(dag.dag_id, target), markButton(dag.dag_id, target));
 }
 
@@ -62,12 +65,12 @@ function graphView(dag, query, runId) {
       h(".line.title", h("span.name", title)),
       h(".line.muted", state ? h("span.status", state === "success" ? duration(seconds) || "success" : words(state)) : h("span.name", subtitle)));
   };
-  return [runId && runPicker(dag, runId), graph(layout, { title: `Graph of ${dag.dag_id}`, node, selected: query.task })];
+  return [runId && runPicker(dag, runId, query), graph(layout, { title: `Graph of ${dag.dag_id}`, node, selected: query.task })];
 }
 
 function ganttView(dag, query, runId) {
   if (!runId) return noRuns();
-  return [runPicker(dag, runId), whenLoaded(() => ganttChart(dag, readRun(dag, runId), query))];
+  return [runPicker(dag, runId, query), whenLoaded(() => ganttChart(dag, readRun(dag, runId), query))];
 }
 
 function docsView(dag) {
@@ -80,5 +83,5 @@ function docsView(dag) {
       ["Tags", dag.tags.join(", ") || null],
       ["Tasks", dag.task_count],
     ])),
-    Object.keys(dag.params).length > 0 && section("Params", code(JSON.stringify(dag.params, null, 2))));
+    dag.parameters.length > 0 && section("Params", parameterList(dag)));
 }

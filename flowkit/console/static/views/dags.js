@@ -37,7 +37,7 @@ function list() {
     ["Schedule", (dag) => h("code", name(dag.schedule)), "roomy"],
     ["Tasks", (dag) => count(dag.task_count), "number optional"],
     ["Recent runs", (dag) => h(".cells", dag.runs.toReversed().map((run) => runLink(dag, run))), "roomy"],
-    ["Last run", ({ runs: [last] }) => (last ? [badge(last.state), " ", muted(when(last.start_date))] : muted("never"))],
+    ["Last run", ({ last_run: last }) => (last ? [badge(last.state), " ", muted(when(last.start_date))] : muted("never"))],
     ["Next run", (dag) => (!dag.is_active ? badge("removed", "not loaded") : dag.is_paused ? muted("paused") : when(dag.next_run)), "roomy"],
     ["", triggerButton, "actions roomy"],
   ];

@@ -1,10 +1,13 @@
 import { share } from "../lib/charts.js";
 import { h } from "../lib/dom.js";
 import { duration, stamp, words } from "../lib/format.js";
-import { described, muted, name, table, tone } from "../lib/widgets.js";
+import { choice, described, muted, name, table, tone } from "../lib/widgets.js";
 import { runWindow, stateLegend, taskLink } from "./runs.js";
 
-export const durationsView = (dag, query) => runWindow(dag, query, (grid) => durationTable(grid, query), stateLegend());
+const ORDERS = { dag: "DAG order", duration: "Slowest first" };
+
+export const durationsView = (dag, query) => runWindow(dag, query, (grid) => durationTable(grid, query),
+  [choice("Order of tasks", "sort", query.sort === "duration" ? "duration" : "dag", ORDERS), stateLegend()]);
 
 function median(values) {
   const sorted = values.toSorted((one, other) => one - other);
@@ -17,7 +20,9 @@ function durationTable({ tasks, runs }, query) {
     const known = points.map((point) => point?.duration).filter((seconds) => seconds != null);
     return { task, points, ...(known.length && { last: known.at(-1), median: median(known), longest: Math.max(...known) }) };
   };
-  const rows = [series(null, runs), ...tasks.map((task) => series(task, runs.map((run) => run.cells[task])))];
+  const ofTasks = tasks.map((task) => series(task, runs.map((run) => run.cells[task])));
+  if (query.sort === "duration") ofTasks.sort((one, other) => (other.median ?? -1) - (one.median ?? -1));
+  const rows = [series(null, runs), ...ofTasks];
   const bars = ({ task, points, longest }) => h(".bars", points.map((point, index) => {
     const run = runs[index];
     const label = described(stamp(run.logical_date), words(point?.state), duration(point?.duration));

@@ -10,7 +10,7 @@ const LEGEND = { success: "success", running: "running", failed: "failed", up_fo
 
 export const readRun = (dag, runId) => need(["dags", dag.dag_id, "run"], { run_id: runId });
 export const runTitle = (run) => `${stamp(run.logical_date)} · ${run.run_type} · ${words(run.state)}`;
-export const instanceName = ({ task_id: task, map_index: index }) => (index >= 0 ? `${task} [${index}]` : task);
+export const instanceName = ({ task_id: task, map_index: index }) => (index !== null && index >= 0 ? `${task} [${index}]` : task);
 export const noRuns = () => empty("No runs yet", "Trigger one, or wait for the schedule.");
 export const taskLink = (run, task, map = null) => changed({ run, task, map, try: null });
 export const mappedSummary = (mapped) => Object.entries(mapped ?? {}).map(([state, count]) => `${count} ${words(state)}`).join(", ");

@@ -8,7 +8,6 @@ import { clearButton, markButton } from "./dag-actions.js";
 import { instanceName, readRun, taskLink } from "./runs.js";
 
 const PANES = { log: "Log", details: "Details", rendered: "Rendered", xcoms: "XComs", docs: "Docs" };
-const MOST_MAPPED = 1000;
 
 const timing = (each) => [
   ["Started", each.start_date && stamp(each.start_date)],
@@ -28,7 +27,7 @@ export function runPanel(dag, runId) {
     ]),
     section("Tasks", toolbar([...Map.groupBy(run.instances, (each) => each.state)].map(([state, found]) =>
       h("span", badge(state), " ", count(found.length))))),
-    Object.keys(run.conf ?? {}).length > 0 && section("Configuration", code(JSON.stringify(run.conf, null, 2))),
+    Object.keys(run.conf ?? {}).length > 0 && section("Configuration", code(run.conf_text)),
   ];
   return panel({ kind: "Run", title: runId, close: changed({ run: null }) }, whenLoaded(() => details(readRun(dag, runId))));
 }
@@ -37,13 +36,17 @@ export function taskPanel(dag, runId, query) {
   const task = dag.tasks.find((each) => each.task_id === query.task);
   const body = () => {
     const instances = runId ? readRun(dag, runId).instances.filter((each) => each.task_id === query.task) : [];
-    if (!instances.length) return [notice("quiet", runId ? "This run does not have the task." : "It has not run yet."), definition(task), docs(task)];
+    const isLacking = instances.every((each) => each.state === "removed");
+    if (!instances.length) {
+      const offer = runId && task && toolbar(spacer(), clearButton(dag.dag_id, { run_id: runId, task_id: query.task, map_index: null, new_tasks: true }));
+      return [offer, notice("quiet", runId ? "This run does not have the task." : "It has not run yet."), definition(task), docs(task)];
+    }
     const chosen = instances.find((each) => each.map_index === Number(query.map ?? -1));
     const target = { run_id: runId, task_id: query.task, map_index: chosen?.map_index >= 0 ? chosen.map_index : null };
     return [
       toolbar(chosen ? badge(chosen.state) : badge("mapped", `${count(instances.length)} mapped`),
         target.map_index !== null && h("a", { href: taskLink(runId, query.task) }, "All mapped"),
-        muted(duration(chosen && elapsed(chosen))), spacer(), clearButton(dag.dag_id, target), markButton(dag.dag_id, target)),
+        muted(duration(chosen && elapsed(chosen))), spacer(), clearButton(dag.dag_id, { ...target, new_tasks: isLacking }), markButton(dag.dag_id, target)),
       chosen ? instanceDetails(dag.dag_id, task, { ...target, map_index: chosen.map_index }, query) : mappedTable(runId, instances),
     ];
   };
@@ -59,10 +62,7 @@ function mappedTable(runId, instances) {
     ["Duration", (each) => duration(elapsed(each)), "number"],
   ];
   const failedFirst = instances.toSorted((one, other) => (other.state === "failed") - (one.state === "failed"));
-  return [
-    table(columns, failedFirst.slice(0, MOST_MAPPED), { key: (each) => each.map_index }),
-    instances.length > MOST_MAPPED && h("p.muted", `The first ${count(MOST_MAPPED)}, failed ones first.`),
-  ];
+  return table(columns, failedFirst, { key: (each) => each.map_index });
 }
 
 function instanceDetails(dag, task, target, query) {
