@@ -1,6 +1,7 @@
 """What a Python file's text says that it makes and uses."""
 
 import ast
+import difflib
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,6 +9,8 @@ from dataclasses import dataclass, field
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _MAKERS = {"flowkit": {"Flow", "DAG", "dag"}, "airflow": {"DAG", "dag"}}
+_ONE_SLIP = 0.75
+"""How alike "Folw" and "Flow" are."""
 
 
 @dataclass
@@ -27,6 +30,8 @@ class FileOutline:
     borrowed: set[str] = field(default_factory=set)
     """The names that it may take from other modules. "*" stands for any."""
     mentions_run_flow: bool = False
+    misspells_flow: bool = False
+    """Whether it sets out to make a Flow as it is imported, by a name or an import that cannot work."""
 
     def callers_of(self, called: Collection[str]) -> set[str]:
         return _closure([({name}, calls) for name, calls in self.functions.items()], called)
@@ -46,6 +51,11 @@ def outline_of(source: bytes) -> FileOutline:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         outline.is_readable, outline.borrowed = False, {"*"}
         outline.calls = {name.decode() for name in re.findall(rb"(?m)(?:\b(?=\w+\()|^@)(\w+)", source)}
+        opened = re.findall(rb"(?m)^\s*with (\w+)\(", source)
+        packages = set(re.findall(rb"(?m)^from (\w+) import", source)) - {b"flowkit"}
+        outline.misspells_flow = any(_resembles(name.decode(), "Flow") for name in opened) or any(
+            _resembles(name.decode(), "flowkit") for name in packages
+        )
         return outline
 
     nodes = list(ast.walk(tree))
@@ -60,13 +70,47 @@ def outline_of(source: bytes) -> FileOutline:
             if isinstance(node, ast.Name | ast.Attribute)
         }
 
-    outline.calls = names(_called(walk(tree, _runs_later)))
+    called = list(_called(walk(tree, _runs_later)))
+    outline.calls = names(called)
+    outline.misspells_flow = _misspells_flow(called, nodes)
     for node in nodes:
         if isinstance(node, _DEFINITIONS):
             inside = [*_called(ast.walk(node)), *node.decorator_list, *getattr(node, "bases", ())]
             outline.functions.setdefault(node.name, set()).update(names(inside))
     outline.bindings = [(_bound(statement), names(ast.walk(statement))) for statement in tree.body]
     return outline
+
+
+def _misspells_flow(called: Iterable[ast.AST], nodes: list[ast.AST]) -> bool:
+    """Whether it calls something like `Flow` that is neither its own nor another library's."""
+    suspects = set()
+    for callee in called:
+        match callee:
+            case ast.Name(id=name) if _resembles(name, "Flow"):
+                suspects.add(name)
+            case ast.Attribute(value=ast.Name(id=package), attr=name):
+                if _resembles(name, "Flow") and _resembles(package, "flowkit"):
+                    suspects.add(package)
+    if not suspects:
+        return False
+    # `with flow(...) as flow` binds the name too late.
+    too_late = {node.optional_vars for node in nodes if isinstance(node, ast.withitem)}
+    known = set()
+    for node in nodes:
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()) if node not in too_late:
+                known.add(name)
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+                known.add(name)
+            case ast.ImportFrom(module=module) if not _resembles((module or "").partition(".")[0], "flowkit"):
+                known.update(alias.asname or alias.name for alias in node.names)
+    return "*" not in known and bool(suspects - known)
+
+
+def _resembles(name: str, meant: str) -> bool:
+    if abs(len(name) - len(meant)) > 1:
+        return False
+    return difflib.SequenceMatcher(None, name.lower(), meant.lower()).ratio() >= _ONE_SLIP
 
 
 def _called(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from flowkit.model.errors import Location, is_users, summary
+from flowkit.model.errors import Location, Problem, is_users, summary
 from flowkit.project.code_version import CodeVersion
 from flowkit.project.loading import Loaded
 from flowkit.project.runner import Runner
@@ -38,8 +38,14 @@ async def keep_current(
             await watcher.saved(seen)
             new = CodeVersion(running.file, running.only)
             new.modules.succeed(running.modules, running.snapshot.contents)
-            is_loaded, seen = await _load(new, running, seen, watcher)
-            if is_loaded and await asyncio.to_thread(report, new.loaded) and await _switch(runner, running, new):
+            problem, seen = await _load(new, running, seen, watcher)
+            is_loaded = not problem
+            may_run = is_loaded and await asyncio.to_thread(report, new.loaded)
+            if may_run:
+                problem = await _switch(runner, running, new)
+            if problem:
+                await asyncio.to_thread(report, Loaded(running.loaded.path, [], [problem]))
+            if may_run and not problem:
                 running.discard()
                 running = new
             else:
@@ -54,7 +60,8 @@ async def keep_current(
         runner.stop(error)
 
 
-async def _switch(runner: Runner, running: CodeVersion, new: CodeVersion) -> bool:
+async def _switch(runner: Runner, running: CodeVersion, new: CodeVersion) -> Problem | None:
+    """Gives why not, if the old version runs again."""
     kept = {flow.name: flow for flow in new.untouched(running)}
     await runner.switch(list(kept.values()))
     running.modules.withdraw()
@@ -63,22 +70,23 @@ async def _switch(runner: Runner, running: CodeVersion, new: CodeVersion) -> boo
     try:
         await runner.switch(flows)
     except Exception as error:
-        log.error("The new version cannot start: %s", summary(error))
         new.modules.withdraw()
         running.modules.publish()
         await runner.switch(running.flows)
-        return False
+        return Problem(Location(str(new.file)), f"The new version cannot start: {summary(error)}")
     running.free_modules(flows)
     new.free_modules(flows)
     new.flows = flows
     restarted = ", ".join(flow.name for flow in flows if flow.name not in kept)
     log.info("Reloaded %s (%s).", new.file, restarted or "no flow changed")
-    return True
+    return None
 
 
-async def _load(new: CodeVersion, running: CodeVersion, seen: Snapshot, watcher: Watcher) -> tuple[bool, Snapshot]:
-    """Gives whether the load ended, and the snapshot to watch from now on."""
-    began, result = time.time(), Future[None]()
+async def _load(
+    new: CodeVersion, running: CodeVersion, seen: Snapshot, watcher: Watcher
+) -> tuple[Problem | None, Snapshot]:
+    """Gives why the load did not end, if so, and the snapshot to watch from now on."""
+    began, result = time.time(), Future[Problem | None]()
     at_start = await asyncio.to_thread(lambda: {file: read(file) for file in seen.contents})
 
     def work() -> None:
@@ -88,8 +96,7 @@ async def _load(new: CodeVersion, running: CodeVersion, seen: Snapshot, watcher:
         except _Abandoned:
             pass
         except BaseException as error:
-            log.error("Loading failed: %s", summary(error))
-            result.cancel()
+            result.set_result(Problem(Location(str(new.file)), f"Loading failed: {summary(error)}"))
 
     def files_so_far() -> Snapshot:
         snapshot = Snapshot(new.code_files() | at_start.keys(), began, at_start)
@@ -101,8 +108,8 @@ async def _load(new: CodeVersion, running: CodeVersion, seen: Snapshot, watcher:
     thread.start()
     ended = asyncio.wrap_future(result)
     await asyncio.wait([ended], timeout=_SLOW)
-    if ended.done() and not ended.cancelled():
-        return True, new.snapshot
+    if ended.done() and not ended.result():
+        return None, new.snapshot
     snapshot = await asyncio.to_thread(files_so_far)
     if not ended.done():
         log.warning("%s: still loading after %g s. %s", _place(thread, new), _SLOW, _KEPT)
@@ -111,11 +118,12 @@ async def _load(new: CodeVersion, running: CodeVersion, seen: Snapshot, watcher:
             await asyncio.wait([ended, saved], timeout=_LONGEST_LOAD, return_when=asyncio.FIRST_COMPLETED)
         finally:
             saved.cancel()
-    if not ended.done():
-        log.error("%s: gave up on this load. Move slow work into setup= or on_start.", _place(thread, new))
-        # It takes effect once the thread next runs Python code.
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned))
-    return (True, new.snapshot) if ended.done() and not ended.cancelled() else (False, snapshot)
+    if ended.done():
+        return ended.result(), snapshot if ended.result() else new.snapshot
+    problem = Problem(_place(thread, new), "gave up on this load. Move slow work into setup= or on_start.")
+    # It takes effect once the thread next runs Python code.
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned))
+    return problem, snapshot
 
 
 def _place(thread: threading.Thread, version: CodeVersion) -> Location:

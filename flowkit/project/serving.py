@@ -90,7 +90,7 @@ class Server:
 
     async def _match_folder(self, tasks: asyncio.TaskGroup) -> None:
         """A running file reloads itself, so only its coming and going is dealt with here."""
-        before, self._roles = self._roles, await asyncio.to_thread(self._survey.roles)
+        before, self._roles = self._roles, await asyncio.to_thread(self._roles_now)
         for file in [file for file in self._supervisors if self._roles.get(file) is not Role.FLOWS]:
             log.info("%s: is no longer a flow file. Its flows stop, and keep their queues.", Location(file))
             self._supervisors.pop(file).stop()
@@ -100,6 +100,14 @@ class Server:
                 tasks.create_task(self._supervisors[file].run())
             elif role is Role.TASK_FLOWS and before.get(file) is not role:
                 log.info("%s: a DAG takes flows from it, so none of its flows runs as a stream.", Location(file))
+
+    def _roles_now(self) -> dict[str, Role]:
+        """A file that ran and now seems to make no flow has had a bad save, which its own reload reports."""
+        roles = dict(self._survey.roles())
+        for file, supervisor in self._supervisors.items():
+            if supervisor.status.has_run and roles.get(file) is Role.OTHER and not self._survey.is_helper(file):
+                roles[file] = Role.FLOWS
+        return roles
 
 
 def _only_dags_are_barred() -> bool:

@@ -48,6 +48,7 @@ class FlowFileStatus:
     failure: str | None = None
     """Why its process last ended."""
     restarts: int = 0
+    has_run: bool = False
 
 
 class Turns:
@@ -109,7 +110,7 @@ class Supervisor:
         started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
         def running() -> None:
-            status.state = FileState.RUNNING
+            status.state, status.has_run = FileState.RUNNING, True
             started.set_result(None)
             end_turn()
             log.info("%s: running %s.", self._place, ", ".join(status.flows))

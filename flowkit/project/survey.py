@@ -65,12 +65,17 @@ class Survey:
             return self._roles[file]
         if outline.calls & outline.callers_of(outline.makers & _DAG):
             return Role.DAGS
-        if self._is_test(file) or not outline.calls:
+        if self._is_test(file) or not (outline.calls or outline.misspells_flow):
             return Role.OTHER
         near = self._near(file)
         if outline.calls & self._factories(near, _DAG):
             return Role.DAGS
-        return Role.FLOWS if outline.calls & self._factories(near, _FLOW) else Role.OTHER
+        return Role.FLOWS if outline.misspells_flow or outline.calls & self._factories(near, _FLOW) else Role.OTHER
+
+    def is_helper(self, file: str) -> bool:
+        """Whether it has functions or classes, and a flow or DAG file of the latest `roles` imports it."""
+        users = (each for each, role in self._roles.items() if role is not Role.OTHER)
+        return bool(self._outline(file).functions) and any(file in self._near(user) for user in users)
 
     def _given_by(self, dag_file: str) -> Iterator[str]:
         """The files that a DAG file with a RunFlow takes flows from, as opposed to a processor or a constant."""
