@@ -165,5 +165,6 @@ def _brief(view: dict[str, Any]) -> dict[str, Any]:
     return {name: view[name] for name in ("name", "file", "state", "queued", "held", "problems")} | {
         "steps": len(steps),
         "rate": sum(step["rate_out"] for step in steps if step["name"] not in fed),
-        "failing": [step["name"] for step in steps if step["state"] in ("waiting", "failing", "gave up")],
+        "failing": [step["name"] for step in steps if step["detail"] and step["state"] != "blocked"],
+        "stopped": [step["name"] for step in steps if step["halted"]],
     }

@@ -57,6 +57,8 @@ class Engine:
         self.clock = clock or Clock()
         self.steps: dict[str, Step] = {}
         self.log = logging.getLogger(f"flowkit.{flow.name}")
+        self.figures = LastRun()
+        """Before it is entered, the totals to count on from. Once it has stopped, its own."""
         self._activity = Activity()
         self._closing = contextlib.AsyncExitStack()
         self._stop_asked = False
@@ -90,7 +92,7 @@ class Engine:
                 closing.callback(housekeeping.stop)
             closing.callback(Indexing(self.ledger, drain=self.drain).stop)
             closing.enter_context(contextlib.closing(Reporter(self.ledger, self.steps, self.flow.options.on_held)))
-            monitor = closing.enter_context(contextlib.closing(Monitor(self.ledger, self.steps)))
+            monitor = closing.enter_context(contextlib.closing(Monitor(self.ledger, self.steps, self.figures)))
             closing.callback(self._note_last_run, monitor)
             closing.push_async_callback(self._stop_steps)
             if folder:
@@ -148,8 +150,9 @@ class Engine:
 
     def _note_last_run(self, monitor: Monitor) -> None:
         summary = self.summary()
-        last = LastRun(summary.seconds, summary.steps, {name: monitor.logs(name) for name in self.steps})
-        self.ledger.note("last_run", msgspec.to_builtins(last))
+        logs = {name: monitor.logs(name) for name in self.steps}
+        self.figures = LastRun(summary.seconds, summary.steps, logs, list(monitor.carried.items()))
+        self.ledger.note("last_run", msgspec.to_builtins(self.figures))
 
     def _is_drained(self) -> bool:
         return not any(step.expects_more for step in self.steps.values())
@@ -195,9 +198,12 @@ class Engine:
                 self.steps[name] = Step(processor, plan, commons, local)
             if plan.uses_flow_state and plan.has_input and processor.triggers_when_empty:
                 commons.flow_state_watchers.append(self.steps[name])
+        for earlier in self.figures.steps:
+            if earlier.name in self.steps:
+                self.steps[earlier.name].status.carry_on(earlier)
         fed = {edge.step for edge in graph.edges}
         consumers = [name for name in graph.steps if name in fed]
-        ledger.describe(consumers, os.path.abspath(self.flow.location.file), outline_of(self.flow, graph))
+        ledger.describe(consumers, os.path.abspath(self.flow.location.file), outline_of(self.flow, graph), self.figures)
         for edge, limits in graph.edges.items():
             queue = ledger.queue(edge)
             queue.limits = limits

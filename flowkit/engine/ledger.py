@@ -20,6 +20,7 @@ from flowkit.engine.clock import Clock
 from flowkit.engine.lane import Parcel
 from flowkit.engine.outline import Outline
 from flowkit.engine.queue import FlowQueue, Portion
+from flowkit.engine.status import LastRun
 from flowkit.engine.tracking import Tracker
 from flowkit.model.batch import Batch
 from flowkit.model.watches import Watches
@@ -121,13 +122,13 @@ class Ledger:
         """Done once every commit so far is on the disk."""
         return self.writer.call(lambda db: None)
 
-    def describe(self, consumers: list[str], file: str, outline: Outline) -> None:
+    def describe(self, consumers: list[str], file: str, outline: Outline, figures: LastRun) -> None:
         """Store what commands need to know of the flow while it is not running."""
         self.consumers = consumers
         self.step_names = [step.name for step in outline.steps]
         # The figures of the run before would pass for this one's after a crash.
-        facts = {"consumers": consumers, "file": file, "outline": msgspec.to_builtins(outline), "last_run": None}
-        self._commit(Change(meta={key: json.dumps(value) for key, value in facts.items()}))
+        facts = {"consumers": consumers, "file": file, "outline": outline, "last_run": figures}
+        self._commit(Change(meta={key: json.dumps(msgspec.to_builtins(value)) for key, value in facts.items()}))
 
     async def watch(self, watches: Watches | None) -> None:
         """Follow inputs as the flow now needs it. Call it before steps run."""

@@ -2,8 +2,9 @@
 
 import bisect
 import logging
+import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from operator import itemgetter
@@ -13,9 +14,10 @@ import msgspec
 
 from flowkit.engine.ledger import Ledger
 from flowkit.engine.outline import shown
-from flowkit.engine.status import LogLine, Pace, Summary
+from flowkit.engine.status import LastRun, LogLine, Pace, QueueStatus, StepStatus, Summary
 from flowkit.engine.step import Step
-from flowkit.session.outcome import Output
+from flowkit.model.wiring import Edge
+from flowkit.session.outcome import Action, Output
 
 _RATE_SECONDS = 5
 _POINTS = 60
@@ -31,6 +33,10 @@ class _Totals(NamedTuple):
     sent_bytes: int
     failures: int
     seconds: float
+
+
+def _totals(second: int, status: StepStatus) -> _Totals:
+    return _Totals(second, status.taken, status.sent, status.sent_bytes, status.failures, status.seconds)
 
 
 class _Recent(logging.Filter):
@@ -51,10 +57,13 @@ class _Recent(logging.Filter):
 class Monitor:
     """It notes a step's totals as each hop commits, so an idle flow pays nothing."""
 
-    def __init__(self, ledger: Ledger, steps: Mapping[str, Step]) -> None:
+    def __init__(self, ledger: Ledger, steps: Mapping[str, Step], earlier: LastRun) -> None:
+        self.carried = Counter(dict(earlier.carried))
+        self._last_carried: dict[Edge, float] = {}
         self._steps = steps
         self._began = time.monotonic()
-        self._marks = {name: deque([_Totals(-1, 0, 0, 0, 0, 0)], _POINTS * _RATE_SECONDS + 2) for name in steps}
+        kept = _POINTS * _RATE_SECONDS + 2
+        self._marks = {name: deque([_totals(-1, step.status)], kept) for name, step in steps.items()}
         self._recent = {name: _Recent() for name in steps}
         for name, step in steps.items():
             step.log.addFilter(self._recent[name])
@@ -70,16 +79,25 @@ class Monitor:
     def paced(self, summary: Summary) -> Summary:
         now = time.monotonic() - self._began
         steps = [msgspec.structs.replace(step, pace=self._pace(step.name, now)) for step in summary.steps]
-        summary = msgspec.structs.replace(summary, steps=steps)
+        queues = [self._with_traffic(queue, now) for queue in summary.queues]
+        summary = msgspec.structs.replace(summary, steps=steps, queues=queues)
         summary.bottleneck = self._bottleneck(summary)
         return summary
 
+    def _with_traffic(self, queue: QueueStatus, now: float) -> QueueStatus:
+        is_moving = now - self._last_carried.get(queue.edge, -math.inf) <= _RATE_SECONDS
+        return msgspec.structs.replace(queue, carried=self.carried[queue.edge], is_moving=is_moving)
+
     def _mark(self, name: str, outputs: Sequence[Output]) -> None:
         if marks := self._marks.get(name):
-            status, second = self._steps[name].status, int(time.monotonic() - self._began)
-            if marks[-1].second == second:
+            now = time.monotonic() - self._began
+            if marks[-1].second == int(now):
                 marks.pop()
-            marks.append(_Totals(second, status.taken, status.sent, status.sent_bytes, status.failures, status.seconds))
+            marks.append(_totals(int(now), self._steps[name].status))
+            for output in outputs:
+                if output.edge and output.action is Action.SENT:
+                    self.carried[output.edge] += len(output.batch)
+                    self._last_carried[output.edge] = now
 
     def _pace(self, name: str, now: float) -> Pace:
         marks, second = list(self._marks[name]), int(now)
@@ -91,13 +109,10 @@ class Monitor:
         rates = [
             max(0, new - old) / max(1, now - start) for new, old in zip(marks[-1], by_end_of(start - 1), strict=True)
         ]
-        _, taken, sent, sent_bytes, failures, busy = rates
+        _, taken, sent, sent_bytes, failures, _ = rates
         totals = [by_end_of(second - 1 - back * _RATE_SECONDS).sent for back in range(_POINTS, -1, -1)]
         history = [(new - old) / _RATE_SECONDS for old, new in pairwise(totals)]
-        step = self._steps[name]
-        # A job that outlasts the whole window has committed nothing to count.
-        busy = min(1.0, busy / step.parallelism) or float(any(slot.leased for slot in step.slots))
-        return Pace(taken, sent, sent_bytes, failures, busy, history)
+        return Pace(taken, sent, sent_bytes, failures, _busy(self._steps[name], marks, start, now), history)
 
     def _bottleneck(self, summary: Summary) -> str | None:
         """The step with the fullest queue among those that are behind and that nothing downstream holds back."""
@@ -110,3 +125,12 @@ class Monitor:
                 if fill >= 1 or step.pace.busy >= _MOSTLY_BUSY or step.state in ("waiting", "failing", "stopped"):
                     fills[step.name] = fill, step.pace.busy
         return max(fills, key=fills.__getitem__, default=None)
+
+
+def _busy(step: Step, marks: Sequence[_Totals], start: int, now: float) -> float:
+    """A slow job counts while it runs, and only for its part since `start`, so the share does not swing."""
+    worked = sum(min(slot.uncounted_seconds, now - start) for slot in step.slots)
+    for old, new in pairwise(marks):
+        if new.second >= start:
+            worked += min(new.seconds - old.seconds, (new.second + 1 - start) * step.parallelism)
+    return min(1.0, worked / step.parallelism / max(1, now - start))

@@ -12,6 +12,7 @@ from flowkit.engine.ledger import Ledger
 from flowkit.engine.outline import shown
 from flowkit.engine.status import QueueStatus, StepStatus, fill_of
 from flowkit.engine.step import Step
+from flowkit.engine.timing import NEVER
 from flowkit.model.batch import Batch
 from flowkit.model.errors import user_traceback
 from flowkit.model.flowfile import FlowFile
@@ -118,7 +119,7 @@ def _state_of(step: Step) -> tuple[str, str]:
         return "gave up", trouble.message
     if step.plan.stopping.is_set() or step.halted:
         return "stopped", step.timing.waiting
-    if trouble:
+    if trouble and _will_try_again(step):
         return "waiting" if trouble.unavailable else "failing", trouble.message
     if step.timing.waiting:
         return "waiting", step.timing.waiting
@@ -127,3 +128,9 @@ def _state_of(step: Step) -> tuple[str, str]:
     if gate := step.full_gate():
         return "blocked", f"the queue into {gate.edge.step!r} is full"
     return "running" if any(slot.busy for slot in step.slots) else "idle", ""
+
+
+def _will_try_again(step: Step) -> bool:
+    """An error is over once the FlowFiles that met it have been purged, have expired or were sent elsewhere."""
+    has_work = any(queue.count for queue in step.inputs) or any(slot.busy for slot in step.slots)
+    return has_work or not (step.started and step.plan.has_input) or step.timing.trigger_at != NEVER

@@ -48,13 +48,18 @@ class Slot:
         return self._lease.held.bit_count() if self._lease else 0
 
     @property
+    def uncounted_seconds(self) -> float:
+        """How long it has worked on FlowFiles since its last commit."""
+        return time.perf_counter() - self._since if self.leased else 0.0
+
+    @property
     def files_in_use(self) -> set[int]:
         """The content files that its job may still read, add to or queue, even where no queued row needs them."""
         return set(filter(None, [self.pack])).union(self._open_files, self._lease.files if self._lease else ())
 
     def begin(self, lease: Lease | None, room: int, turns: list[Turn]) -> None:
         self.busy, self._lease, self._consumed = True, lease, 0
-        self._state_version = self._step.state_version
+        self._state_version, self._since = self._step.state_version, time.perf_counter()
         for turn in turns:
             turn.taken = True
         self._ledger.activity.track(self._run(room, turns))

@@ -47,6 +47,12 @@ class StepStatus(msgspec.Struct):
     """Whether someone stopped this step. It stays so until someone starts it."""
     pace: Pace = Pace()
 
+    def carry_on(self, earlier: "StepStatus") -> None:
+        """Count on from the totals of the step's version before a reload."""
+        self.taken, self.sent, self.sent_bytes = earlier.taken, earlier.sent, earlier.sent_bytes
+        self.dropped, self.failures, self.seconds = earlier.dropped, earlier.failures, earlier.seconds
+        self.counters = dict(earlier.counters)
+
 
 class QueueStatus(msgspec.Struct):
     edge: Edge
@@ -58,6 +64,10 @@ class QueueStatus(msgspec.Struct):
     """Whether it holds back the step that feeds it."""
     fill: float = 0.0
     """How near it is to the nearer of its limits, from 0 to 1."""
+    carried: int = 0
+    """How many FlowFiles its source has sent into it."""
+    is_moving: bool = False
+    """Whether any were sent into it in the last five seconds."""
 
 
 def fill_of(count: int, size: int, max_count: int | None, max_bytes: int | None) -> float:
@@ -70,6 +80,7 @@ class LastRun(msgspec.Struct):
     seconds: float = 0.0
     steps: list[StepStatus] = []
     logs: dict[str, list[LogLine]] = {}
+    carried: list[tuple[Edge, int]] = []
 
 
 class Summary(msgspec.Struct):

@@ -4,19 +4,17 @@ import asyncio
 import contextlib
 import copy
 import gc
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
 from flowkit.engine.engine import Engine
-from flowkit.engine.status import StepStatus, Summary
+from flowkit.engine.status import LastRun, Summary
 from flowkit.model.flow import Flow
 from flowkit.workers.collector import ALLOCATIONS_BETWEEN_COLLECTIONS
 
 _GRACE = 0.5
 """How long a trigger has to finish when its flow is replaced."""
-_TOTALS = ("taken", "sent", "sent_bytes", "dropped", "failures", "seconds")
 
 
 def tune_collector() -> None:
@@ -35,6 +33,7 @@ class Runner:
         self._opening: list[Engine] = []
         """One may be waiting for room on its disk, which a stop must end."""
         self._earlier: dict[str, Summary] = {}
+        self._figures: dict[str, LastRun] = {}
         self._errors: list[BaseException] = []
         self._over = asyncio.Event()
         self._switching = asyncio.Lock()
@@ -53,6 +52,7 @@ class Runner:
             self._opening = new
             async with contextlib.AsyncExitStack() as opened:
                 for engine in new:
+                    engine.figures = self._figures.get(engine.flow.name, engine.figures)
                     await opened.enter_async_context(engine)
                 opened.pop_all()
             for engine in new:
@@ -100,23 +100,14 @@ class Runner:
         await asyncio.gather(*map(retire, engines))
         for engine in engines:
             self._earlier[engine.flow.name] = self._total(engine)
+            self._figures[engine.flow.name] = engine.figures
             del self._tasks[engine]
 
     def _total(self, engine: Engine) -> Summary:
         now = engine.summary()
         if not (before := self._earlier.get(now.flow)):
             return now
-        return replace(now, seconds=before.seconds + now.seconds, steps=list(_added(now.steps, before.steps)))
-
-
-def _added(steps: Iterable[StepStatus], earlier: Iterable[StepStatus]) -> Iterable[StepStatus]:
-    by_name = {step.name: step for step in earlier}
-    for step in steps:
-        before = by_name.get(step.name) or StepStatus(step.name, step.processor)
-        counters = Counter(before.counters)
-        counters.update(step.counters)
-        totals = {name: getattr(step, name) + getattr(before, name) for name in _TOTALS}
-        yield replace(step, counters=dict(counters), **totals)
+        return replace(now, seconds=before.seconds + now.seconds)
 
 
 async def _let_writers_finish(engine: Engine) -> None:

@@ -81,10 +81,10 @@ class Inputs(Families):
 
     def _inputs_at(self, stage: Stage, limit: int) -> list[Input]:
         plan = self._work.plan
-        return [_input(stored, plan.followed) for stored in self._work.reader.units(plan.name, stage, limit)]
+        return [input_of(stored, plan.followed) for stored in self._work.reader.units(plan.name, stage, limit)]
 
 
-def _input(stored: StoredUnit, steps: Collection[str]) -> Input:
+def input_of(stored: StoredUnit, steps: Collection[str]) -> Input:
     id, unit, attributes = stored
     sent: dict[str, dict[str, int]] = {}
     for (step, relationship), count in sorted(unit.sent.items()):

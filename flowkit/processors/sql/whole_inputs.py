@@ -32,7 +32,7 @@ class WholeInputs:
         if session.state.get(_LEAVING):
             context.again()
             return True
-        context.say_waiting(_waiting_for(session.stuck_inputs(2)))
+        context.say_waiting(waiting_for(session.stuck_inputs(2)))
         return bool(session.waiting or session.finished_inputs(1))
 
     def advance(self, session: Session, context: Context, commit: Commit) -> tuple[Loaded, list[FlowFile]]:
@@ -138,7 +138,8 @@ def _pieces(session: Session, input: Input) -> Iterator[FlowFile]:
     return (piece for part in loaded_parts(session.gathered(input)) for piece in part)
 
 
-def _waiting_for(stuck: list[Input]) -> str:
+def waiting_for(stuck: list[Input]) -> str:
+    """What to say of the two oldest inputs that lack held pieces."""
     if not stuck:
         return ""
     first = stuck[0]

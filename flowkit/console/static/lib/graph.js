@@ -9,7 +9,7 @@ const arrow = (kind) =>
   h("marker", { id: `arrow-${kind}`, class: kind, viewBox: "0 0 8 8", refX: 8, refY: 4, orient: "auto",
     markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse" }, h("path", { d: "M0 .5 8 4 0 7.5Z" }));
 
-const EDGE_KINDS = ["plain", "minor", "flowing", "full", "near"];
+const EDGE_KINDS = ["unused", "plain", "minor", "flowing", "full", "near"];
 
 /** `edgeKind(edge)` is one of EDGE_KINDS. The edges of the `selected` node stand out. */
 export function graph(layout, { title, node, label, selected, edgeKind, legend }) {

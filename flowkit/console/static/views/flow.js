@@ -3,9 +3,9 @@ import { h } from "../lib/dom.js";
 import { brief, count, duration, percent, rate } from "../lib/format.js";
 import { split } from "../lib/panel.js";
 import { changed, here, link } from "../lib/route.js";
-import { empty, figure, filterBox, heading, meter, muted, name, passesFilter, spacer, table, tabs, toolbar, whenLoaded } from "../lib/widgets.js";
+import { empty, figure, filterBox, heading, meter, muted, name, notice, passesFilter, spacer, table, tabs, toolbar, whenLoaded } from "../lib/widgets.js";
 import { flowGraph } from "./flow-graph.js";
-import { flowBadge, heldLink, loadProblems, stepState } from "./flow-state.js";
+import { flowBadge, heldLink, loadProblems, stateText, stepState } from "./flow-state.js";
 import { flowFilePanel } from "./flowfile.js";
 import { groupPanel, heldGroups } from "./held.js";
 import { queuePanel, queueTable } from "./queues.js";
@@ -26,6 +26,7 @@ export function flowPage(query, flowName, asked) {
       h("a.button", { href: link(["lineage"], { flow: flow.name }) }, "Search lineage")),
     tabs("Views of the flow", view, [tab("graph", "Graph"), tab("steps", "Steps"), tab("queues", "Queues"), tab("held", "Held", flow.held && brief(flow.held))]),
     loadProblems(flow),
+    flow.state !== "running" && flow.steps.filter((step) => step.detail).map((step) => notice("warn", h("strong", step.name), ": ", step.detail)),
     split(view,
       flow.steps.length ? whenLoaded(() => VIEWS.get(view)(flow, query)) : empty("No steps to show", "They appear once the flow has run."),
       side(flow, query)),
@@ -47,13 +48,14 @@ function stepTable(flow, query) {
     ["Busy", (step) => [meter(step.busy, step.name === flow.bottleneck ? "warn" : "active"), " ", percent(step.busy)], "roomy"],
     ["In", (step) => rate(step.rate_in), "number roomy"],
     ["Out", (step) => rate(step.rate_out), "number roomy"],
+    ["Taken", (step) => count(step.taken), "number optional"],
     ["Sent", (step) => count(step.sent), "number optional"],
     ["Failures", (step) => count(step.failures), "number optional"],
     ["Queued", (step) => count(step.queued), "number"],
     ["Held", (step) => heldLink(flow.name, step.held), "number"],
     ["", (step) => stepButtons(flow, step), "actions optional"],
   ];
-  const steps = flow.steps.filter((step) => passesFilter(step.name, step.processor, stepState(step)));
+  const steps = flow.steps.filter((step) => passesFilter(step.name, step.processor, stateText(stepState(step))));
   return [
     toolbar(filterBox("Filter steps")),
     table(columns, steps, { key: (step) => step.name, selected: (step) => step.name === query.step }),

@@ -1,12 +1,16 @@
 import { need } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, rate } from "../lib/format.js";
+import { count, plural, rate } from "../lib/format.js";
 import { split } from "../lib/panel.js";
 import { link } from "../lib/route.js";
-import { empty, filterBox, heading, muted, name, passesFilter, spacer, table, whenLoaded } from "../lib/widgets.js";
+import { badge, empty, filterBox, heading, muted, name, passesFilter, spacer, table, whenLoaded } from "../lib/widgets.js";
 import { flowBadge, heldLink, loadProblems } from "./flow-state.js";
 
 export const flowsPage = () => [heading({}, "Flows", spacer(), filterBox("Filter flows")), split("flows", whenLoaded(list))];
+
+const stoppedSteps = ({ name: flow, stopped }) =>
+  stopped.length > 0 && h("a", { href: link(["flows", flow, "steps"], { filter: "stopped" }), title: stopped.join(", ") },
+    badge("halted", `${plural(stopped.length, "step")} stopped`));
 
 function list() {
   const flows = need(["flows"]);
@@ -17,7 +21,7 @@ function list() {
   if (!shown.length) return empty("No flow matches the filter");
   const columns = [
     ["Flow", (flow) => h("a.strong", { href: link(["flows", flow.name]) }, name(flow.name)), "wide"],
-    ["State", (flow) => flowBadge(flow.state)],
+    ["State", (flow) => [flowBadge(flow.state), " ", stoppedSteps(flow)]],
     ["Failing steps", (flow) => h("span.tinted.tone-bad", name(flow.failing.join(", "))), "wide roomy"],
     ["File", (flow) => muted(name(flow.file)), "wide optional"],
     ["Steps", (flow) => count(flow.steps), "number optional"],

@@ -17,7 +17,7 @@ export function lineagePage(query, flow, uuid = "") {
   const href = (hop) => changed({ hop: hop.id });
   const node = ({ id }) => {
     const hop = byId.get(id);
-    const alarm = hop.action === "held" ? " alarm-bad" : "";
+    const alarm = hop.action === "held" && hop.waiting ? " alarm-bad" : "";
     return card({ href: href(hop), tone: tone(hop.event) + alarm, selected: id === query.hop },
       h(".line.title", name(hop.step), spacer(), h("span.status", hop.event)),
       h(".line.muted", name(hop.filename)));
