@@ -1,6 +1,7 @@
 """`flowkit lineage` and `flowkit replay`."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -21,9 +22,10 @@ from flowkit.cli.output import (
     print_struct,
     say,
 )
-from flowkit.model.errors import Location, did_you_mean
+from flowkit.model.errors import Location
 from flowkit.model.units import format_size, seconds
 from flowkit.project import operating
+from flowkit.project.history_search import check_step_name, wanted_attribute
 from flowkit.project.views import FlowFileView, Found, Hop, Lineage, Search
 
 _LONGEST_VALUE = 100
@@ -38,8 +40,8 @@ class _Match(NamedTuple):
 def wanted(
     name: str | None, attributes: Sequence[str], step: str | None, since: str | None, until: str | None, limit: int
 ) -> Search:
-    values = named_values(attributes, "-a")
-    return Search(text=name, attributes=values, step=step, since=_moment(since), until=_moment(until), limit=limit)
+    values = dict(wanted_attribute(*pair) for pair in named_values(attributes, "-a").items())
+    return Search(text=name, attributes=values, step=step, since=_moment(since), until=_end_of(until), limit=limit)
 
 
 def show_lineage(query: Search, flow: str | None, width: int, *, as_json: bool) -> None:
@@ -108,14 +110,20 @@ def _moment(text: str | None) -> float | None:
     raise CommandError(f'{text!r} is not a time. Write one as 2025-03-01T14:00, or an age as "2 h".', INVALID)
 
 
+def _end_of(text: str | None) -> float | None:
+    """A time that is given to the minute or the second takes in all of that."""
+    moment = _moment(text)
+    if moment is None or not (clock := re.search(r"[T ]\d\d:\d\d(:\d\d)?($|[Z+-])", text or "")):
+        return moment
+    return moment + (1 if clock[1] else 60) - 1e-6
+
+
 def _search(query: Search, flow: str | None, ask: Callable[..., dict[str, Found]]) -> tuple[list[_Match], bool]:
     found = ask(flow_names([flow] if flow else []), lambda name: operating.search(name, query))
     matches = [_Match(name, each) for name in found for each in found[name].flowfiles]
     matches.sort(key=lambda each: -each.flowfile.time)
     if query.step and not matches:
-        known = {step.name for name in found for step in operating.outline(name).steps}
-        if query.step not in known:
-            raise CommandError(f"No step is named {query.step!r}.{did_you_mean(query.step, known)}")
+        check_step_name(query.step, map(operating.outline, found))
     return matches[: query.limit], len(matches) > query.limit or any(each.more for each in found.values())
 
 

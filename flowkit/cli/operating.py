@@ -77,7 +77,7 @@ def lineage(
     step: Annotated[str | None, Option("--step", metavar="STEP", help="Only those that passed this step.")] = None,
     since: Annotated[str | None, Option(metavar="WHEN", help='An ISO time, or an age such as "2 h".')] = None,
     until: Annotated[str | None, Option(metavar="WHEN", help="The same.")] = None,
-    limit: Annotated[int, Option("--limit", "-n", min=1, max=1000, help="The most to list.")] = 20,
+    limit: Annotated[int, Option("--limit", "-n", min=1, help="The most to list.")] = 20,
     width: Annotated[int, Option(min=0, help="The most parents or children to follow from one FlowFile.")] = 5,
     output: Output = Format.TEXT,
 ) -> None:

@@ -11,6 +11,8 @@ from flowkit.console.layout import Diagram, Direction, Edge, lay_out
 from flowkit.console.replies import Body, Refusal, fields, reply, shortened
 from flowkit.model.errors import StoreError
 from flowkit.project import operating
+from flowkit.project.history_search import check_step_name, wanted_attribute
+from flowkit.project.search_pages import search_page
 from flowkit.project.views import FlowFileView, Hop, Search
 
 router = APIRouter(prefix="/api", tags=["lineage"])
@@ -31,18 +33,20 @@ def search(
     since: Annotated[float | None, Query(allow_inf_nan=False)] = None,
     until: Annotated[float | None, Query(allow_inf_nan=False)] = None,
     limit: Limit = 50,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before")] = None,
 ) -> Response:
     """Find FlowFiles in history by uuid or file name (`q`), attribute, step and time. Newest first."""
-    pairs = [each.partition("=") for each in attribute or () if each]
+    pairs = [each.partition("=") for each in attribute or () if each.strip()]
     if not all(sign for _, sign, _ in pairs):
         raise Refusal(400, "An attribute to search for needs a value. Write it as name=value.")
-    attributes = {name: value for name, _, value in pairs}
+    attributes = dict(wanted_attribute(name, value) for name, _, value in pairs)
     query = Search(text=q or None, attributes=attributes, step=step or None, since=since, until=until, limit=limit)
-    names = [flow] if flow else [name for name in operating.flow_names() if _is_searched(name, step)]
-    results = {name: operating.search(name, query) for name in names}
-    items = [{"flow": name, **_sighting(each)} for name, found in results.items() for each in found.flowfiles]
-    items.sort(key=lambda item: -item["time"])
-    return reply({"items": items[:limit], "more": len(items) > limit or any(each.more for each in results.values())})
+    names = [flow] if flow else [name for name in operating.flow_names() if _is_readable(name)]
+    page = search_page(names, query, cursor)
+    if step and not (page.matches or page.next or cursor):
+        check_step_name(step, map(operating.outline, names))
+    items = [{"flow": name, **_sighting(view)} for name, view in page.matches]
+    return reply({"items": items, "more": page.next is not None, "next": page.next})
 
 
 @router.get("/flows/{flow}/lineage/{uuid}")
@@ -66,11 +70,12 @@ def replay(flow: str, asked: Replay) -> Response:
     return reply({"count": 1, **fields(operating.replay(flow, asked.uuid, asked.hop, to=asked.to))})
 
 
-def _is_searched(flow: str, step: str | None) -> bool:
+def _is_readable(flow: str) -> bool:
     try:
-        return any(not step or each.name == step for each in operating.outline(flow).steps)
+        operating.outline(flow)
     except StoreError:  # The list of flows says so, and the others can still be searched.
         return False
+    return True
 
 
 def _sighting(view: FlowFileView) -> dict[str, Any]:

@@ -2,29 +2,51 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from flowkit.project.store_lookup import Look, checked_limit
+from flowkit.engine.outline import Outline
+from flowkit.model.errors import OperationError, did_you_mean
+from flowkit.project.store_lookup import Look, NotFound, checked_limit
 from flowkit.project.views import FlowFileView, Found, Search, Tapped
-from flowkit.store.history import Sighting, Undecodable
+from flowkit.store.history import OutOfTime, Sighting, Undecodable
 
 _PATIENCE = 2.0
+_PATIENCE_A_MATCH = 0.001
 _TAPPED = ("sent", "ended", "held")
 
 
 def search(look: Look, query: Search) -> Found:
-    limit = checked_limit(query.limit)
-    found: dict[int, FlowFileView] = {}
+    if min(query.limit, query.offset) < 0:
+        raise OperationError("A limit or an offset cannot be negative.")
+    seen: set[int] = set()
+    found: list[FlowFileView] = []
     try:
         for sighting in _matches(look, query):
             with contextlib.suppress(Undecodable):
-                if (number := look.history.number(sighting)) not in found:
-                    if len(found) == limit:
-                        return Found(list(found.values()), True)
-                    found[number] = look.view(sighting)
-    except TimeoutError:
-        return Found(list(found.values()), True)
-    return Found(list(found.values()), False)
+                if (number := look.history.number(sighting)) in seen:
+                    continue
+                if len(seen) >= query.offset:
+                    if len(found) == query.limit:
+                        return Found(found, True)
+                    found.append(look.view(sighting))
+                seen.add(number)
+    except OutOfTime as error:
+        return Found(found, True, error.reached)
+    return Found(found, False)
+
+
+def wanted_attribute(name: str, value: str) -> tuple[str, str]:
+    """As typed in `order = 1017`. Spaces that belong to the value are kept by quotes around them."""
+    value = value.strip()
+    is_quoted = value[:1] == value[-1:] == '"' and value[1:-1] != value[1:-1].strip()
+    return name.strip(), value[1:-1] if is_quoted else value
+
+
+def check_step_name(step: str, outlines: Iterable[Outline]) -> None:
+    """For a search that found nothing. One that found something may name a step that has since been renamed."""
+    known = {each.name for outline in outlines for each in outline.steps}
+    if step not in known:
+        raise NotFound(f"No step is named {step!r}.{did_you_mean(step, known)}")
 
 
 def tap(look: Look, step: str, cursor: int | None, limit: int, relationship: str | None) -> Tapped:
@@ -68,7 +90,8 @@ def _matches(look: Look, query: Search) -> Iterator[Sighting]:
             return
         number = named
     if number is None:
-        yield from history.search(attributes, step, since, until, _PATIENCE)
+        patience = _PATIENCE + _PATIENCE_A_MATCH * (query.offset + query.limit)
+        yield from history.search(attributes, step, since, until, patience)
         return
     for each in reversed(history.sightings(number)):
         has = history.flowfile(each).attributes.get

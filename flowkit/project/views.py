@@ -154,6 +154,7 @@ class Search(Struct, kw_only=True):
     step: str | None = None
     since: float | None = None
     until: float | None = None
+    offset: int = 0
     limit: int = 50
 
 
@@ -161,7 +162,9 @@ class Found(Struct):
     flowfiles: list[FlowFileView]
     """Newest first, each once, at its latest hop that matches."""
     more: bool
-    """Whether older ones may match. Ask again with `until`."""
+    """Whether older ones may match. Ask again with `offset`."""
+    reached: float | None = None
+    """If it ran out of time, the `until` with which to go on."""
 
 
 class AttributeChange(Struct):

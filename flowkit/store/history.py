@@ -53,6 +53,12 @@ class Expired(LookupError):
     """Retention removed a row while it was being looked at."""
 
 
+class OutOfTime(TimeoutError):
+    def __init__(self, reached: float) -> None:
+        self.reached = reached
+        """What happened up to this time has not been searched."""
+
+
 class Undecodable(Expired):
     """A row is damaged. Searches pass over it, as over one that is gone."""
 
@@ -138,14 +144,16 @@ class History:
     def search(
         self, attributes: Mapping[str, str], step: str | None, since: float, until: float, patience: float
     ) -> Iterator[Sighting]:
-        """Newest first. It raises TimeoutError after `patience` seconds."""
+        """Newest first. It raises OutOfTime after `patience` seconds."""
         pairs = [*attributes.items(), *([(STEP, step)] if step else [])]
         segments = self.index.with_terms(pairs, since, until)
         deadline = time.monotonic() + patience
         for segment in segments:
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            for row in reversed(self.rows(*segment)):
+            rows = self.rows(*segment)
+            # Only once it has got somewhere, so that going on from there cannot go round in circles.
+            if time.monotonic() > deadline and rows and rows[-1].time < until:
+                raise OutOfTime(rows[-1].time)
+            for row in reversed(rows):
                 if step in (None, row.step) and since <= row.time <= until:
                     with contextlib.suppress(Expired):
                         places = self._matching(row, attributes)

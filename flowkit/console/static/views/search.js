@@ -4,9 +4,9 @@ import { field, selectField, timeField, utc } from "../lib/fields.js";
 import { epoch, size, stamp } from "../lib/format.js";
 import { split } from "../lib/panel.js";
 import { changed, go, here, link } from "../lib/route.js";
-import { badge, button, empty, heading, muted, name, spacer, table, toolbar, whenLoaded } from "../lib/widgets.js";
+import { badge, empty, heading, muted, name, spacer, table, toolbar, whenLoaded } from "../lib/widgets.js";
 
-const MOST = 1000;
+const PAGE = 200;
 let searches = 0;
 
 export function searchPage(query) {
@@ -28,16 +28,23 @@ export function searchPage(query) {
       timeField("From", "since", { value: query.since }),
       timeField("To", "until", { value: query.until }),
       h("button.primary", "Search")),
-    split("results", whenLoaded(() => results(query))),
+    split(`results ${query.cursor}`, whenLoaded(() => results(query))),
   ];
 }
 
-function results({ q, flow, step, attribute, since, until, limit = 100 }) {
-  const asked = { q: q?.trim(), flow, step, attribute, since: epoch(utc(since)), until: epoch(utc(until)), limit };
+/** A time that is given to the minute or the second takes in all of that. */
+const endOf = (time) => (time ? epoch(utc(time)) + (time.split(":").length > 2 ? 1 : 60) - 1e-6 : null);
+
+function results({ q, flow, step, attribute, since, until, cursor }) {
+  const asked = { q: q?.trim(), flow, step: step?.trim(), attribute, since: epoch(utc(since)), until: endOf(until), limit: PAGE, cursor };
   // Results hold still while they are read; Search asks again.
-  const { items, more } = need(["lineage"], asked, { every: Infinity, version: searches });
+  const { items, next } = need(["lineage"], asked, { every: Infinity, version: searches });
+  const turn = (text, to) => h("a.button", { href: changed({ cursor: to }) }, text);
+  const pages = (next || cursor) && toolbar(muted(next ? "Older FlowFiles may match too." : "There are no older matches."), spacer(),
+    cursor && turn("Newest", null), next && turn("Older", next));
   if (!items.length) {
-    return empty("No FlowFile found", "Names and values match whole, and letter case counts. History past its retention is gone.");
+    if (next) return [empty("None found so far", "Only a part of history has been searched. Older searches on."), pages];
+    return [empty("No FlowFile found", "Names and values match whole, and letter case counts. History past its retention is gone."), pages];
   }
   const columns = [
     ["FlowFile", (item) => h("a.strong", { href: link(["lineage", item.flow, item.uuid]) }, name(item.filename || item.uuid)), "wide"],
@@ -48,9 +55,5 @@ function results({ q, flow, step, attribute, since, until, limit = 100 }) {
     ["Time", (item) => stamp(item.time), "number roomy"],
     ["Uuid", (item) => h("code.muted", item.uuid), "optional"],
   ];
-  return [
-    table(columns, items, { key: (item) => item.uuid }),
-    more && toolbar(muted("Older FlowFiles may match too. Set a time in To, to reach them."), spacer(),
-      limit < MOST && button("Show more", () => go(changed({ limit: MOST })))),
-  ];
+  return [table(columns, items, { key: (item) => item.uuid }), pages];
 }
