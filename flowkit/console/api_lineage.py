@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import APIRouter, Query, Response
 
 from flowkit.console.api_flowfiles import HopId, Limit
@@ -12,7 +13,7 @@ from flowkit.console.replies import Body, Refusal, fields, reply, shortened
 from flowkit.model.errors import StoreError
 from flowkit.project import operating
 from flowkit.project.history_search import check_step_name, wanted_attribute
-from flowkit.project.search_pages import search_page
+from flowkit.project.search_pages import Cursor, search_page
 from flowkit.project.views import FlowFileView, Hop, Search
 
 router = APIRouter(prefix="/api", tags=["lineage"])
@@ -42,11 +43,12 @@ def search(
     attributes = dict(wanted_attribute(name, value) for name, _, value in pairs)
     query = Search(text=q or None, attributes=attributes, step=step or None, since=since, until=until, limit=limit)
     names = [flow] if flow else [name for name in operating.flow_names() if _is_readable(name)]
-    page = search_page(names, query, cursor)
+    page = search_page(names, query, _decoded(cursor) if cursor else None)
     if step and not (page.matches or page.next or cursor):
         check_step_name(step, map(operating.outline, names))
     items = [{"flow": name, **_sighting(view)} for name, view in page.matches]
-    return reply({"items": items, "more": page.next is not None, "next": page.next})
+    following = page.next and msgspec.json.encode(page.next).decode()
+    return reply({"items": items, "more": bool(following), "next": following})
 
 
 @router.get("/flows/{flow}/lineage/{uuid}")
@@ -68,6 +70,13 @@ def lineage(flow: str, uuid: str, direction: Direction = "LR") -> Response:
 def replay(flow: str, asked: Replay) -> Response:
     """Run a hop again, and all that follows it, with today's code, on a new FlowFile."""
     return reply({"count": 1, **fields(operating.replay(flow, asked.uuid, asked.hop, to=asked.to))})
+
+
+def _decoded(cursor: str) -> Cursor:
+    try:
+        return msgspec.json.decode(cursor, type=Cursor)
+    except msgspec.DecodeError:
+        raise Refusal(400, "This is no cursor of a search. Give the `next` of the page before, unchanged.") from None
 
 
 def _is_readable(flow: str) -> bool:

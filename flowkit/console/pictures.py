@@ -88,9 +88,12 @@ def _text(box: Box, text: str, drop: float, size: int, room: float) -> str:
 
 
 def _fitted(text: str, room: float, size: int) -> str:
-    text = _printable(text)[: int(room)]
-    while len(text) > 1 and text_width(text, size) > room:
-        text = text[:-2] + "…"
+    """A text that is too long loses its middle, as names often differ only at their ends."""
+    whole = text = _printable(text)
+    kept = min(len(whole), int(room))
+    while kept > 1 and text_width(text, size) > room:
+        kept -= 1
+        text = f"{whole[: kept // 2]}…{whole[kept // 2 - kept :]}"
     return escape(text)
 
 

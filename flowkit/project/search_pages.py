@@ -6,26 +6,24 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
-from flowkit.model.errors import OperationError
 from flowkit.project import operating
 from flowkit.project.views import FlowFileView, Search
 
-_Positions = dict[str, tuple[float | None, int]]
+Cursor = dict[str, tuple[float | None, int]]
 """For each flow with more to give, an `until` and an `offset`. A time alone would not do: a whole batch shares one."""
 
 
 class SearchPage(NamedTuple):
     matches: list[tuple[str, FlowFileView]]
     """Newest first, each with its flow."""
-    next: str | None
+    next: Cursor | None
     """The cursor of the next page, if more may match."""
 
 
-def search_page(flows: Sequence[str], query: Search, cursor: str | None = None) -> SearchPage:
-    positions = _positions_in(cursor) if cursor else dict.fromkeys(flows, (query.until, 0))
+def search_page(flows: Sequence[str], query: Search, cursor: Cursor | None = None) -> SearchPage:
+    positions = cursor or dict.fromkeys(flows, (query.until, 0))
     found = {
         flow: operating.search(flow, replace(query, until=until, offset=offset))
         for flow, (until, offset) in positions.items()
@@ -34,7 +32,7 @@ def search_page(flows: Sequence[str], query: Search, cursor: str | None = None) 
     by_flow = [[(flow, view) for view in each.flowfiles] for flow, each in found.items()]
     matches = list(islice(heapq.merge(*by_flow, key=lambda match: -match[1].time), query.limit))
     given = Counter(flow for flow, _ in matches)
-    rest: _Positions = {}
+    rest: Cursor = {}
     for flow, each in found.items():
         until, offset = positions[flow]
         is_all_given = given[flow] == len(each.flowfiles)
@@ -43,11 +41,4 @@ def search_page(flows: Sequence[str], query: Search, cursor: str | None = None) 
         elif each.more or not is_all_given:
             # Pinned to its newest match, so that what arrives meanwhile does not shift the pages.
             rest[flow] = each.flowfiles[0].time if each.flowfiles and not offset else until, offset + given[flow]
-    return SearchPage(matches, msgspec.json.encode(rest).decode() if rest else None)
-
-
-def _positions_in(cursor: str) -> _Positions:
-    try:
-        return msgspec.json.decode(cursor, type=_Positions)
-    except msgspec.DecodeError:
-        raise OperationError("This is no cursor of a search. Give the `next` of the page before, unchanged.") from None
+    return SearchPage(matches, rest or None)

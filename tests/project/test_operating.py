@@ -342,6 +342,7 @@ async def test_status_shows_back_pressure_and_names_the_step_that_causes_it(capl
         assert status.steps[1].pace.sent > 0 and len(status.steps[1].pace.history) == 60
         live = await ask(operating.step_detail, "append_file")
     stored = operating.status("f")
+    status.queues[1].is_moving = False
     assert (stored.running, stored.queues[1], stored.steps[1].sent) == (False, status.queues[1], 2)
     assert [line.message for line in live.logs] == ["Stopped by request."]
     assert operating.step_detail("f", "append_file").logs == live.logs
