@@ -45,7 +45,7 @@ def queue_id(edge: wiring.Edge) -> str:
 
 def flow_diagram(steps: Mapping[str, str], queues: Iterable[wiring.Edge], *, live: bool = False) -> Diagram:
     """`steps` gives each one's processor. A `live` diagram leaves room for figures."""
-    step_size, queue_size = ((230, 84), (92, 36)) if live else ((120, 48), (0, 20))
+    step_size, queue_size = ((244, 84), (92, 36)) if live else ((120, 48), (0, 20))
     return Diagram(
         tuple(node(name, name, processor, *step_size) for name, processor in steps.items()),
         tuple(

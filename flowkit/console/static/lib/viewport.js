@@ -1,14 +1,18 @@
 // Pan, zoom and fit for a graph, by pointer, wheel and keyboard.
 
+import { redraw } from "./dom.js";
+
 const MARGIN = 28;
 const [SMALLEST_FIT, LARGEST_FIT] = [0.25, 1.15];
 const [SMALLEST, LARGEST] = [0.05, 2.5];
 // Below this scale the small print is unreadable, so boxes show just their names, larger.
 const FAR = 0.58;
 const viewports = new WeakMap();
+/** Where each graph was left, for when it is opened again. */
+const views = new Map();
 
-export function viewport(element) {
-  if (!viewports.has(element)) viewports.set(element, new Viewport(element));
+export function viewport(element, key) {
+  if (!viewports.has(element)) viewports.set(element, new Viewport(element, key));
   return viewports.get(element);
 }
 
@@ -18,8 +22,9 @@ class Viewport {
   scale = 1;
   isFitted = true;
 
-  constructor(element) {
-    this.element = element;
+  constructor(element, key) {
+    Object.assign(this, { element, key });
+    if (views.has(key)) this.place(...views.get(key));
     new ResizeObserver(() => this.settle()).observe(element);
     element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     element.addEventListener("pointerdown", (event) => this.drag(event));
@@ -38,6 +43,7 @@ class Viewport {
   }
 
   settle() {
+    if (!this.element.isConnected) return;
     if (this.isFitted) this.fit();
     const current = this.element.querySelector("[aria-current]");
     if (current) this.reveal(current);
@@ -51,11 +57,15 @@ class Viewport {
     const corner = (room, length) => Math.max((room - length * scale) / 2, MARGIN / 2);
     this.place(corner(width, this.width), corner(height, this.height), scale);
     this.isFitted = true;
+    views.delete(this.key);
   }
 
   place(x, y, scale = this.scale) {
     Object.assign(this, { x, y, scale, isFitted: false });
     this.element.querySelector(".scene").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+    views.set(this.key, [x, y, scale]);
+    // Names are cut to fit at each drawing.
+    if (this.element.hasAttribute("data-far") !== scale < FAR) redraw();
     this.element.toggleAttribute("data-far", scale < FAR);
   }
 

@@ -1,6 +1,7 @@
 import { ApiError, Loading } from "./api.js";
 import { h } from "./dom.js";
 import { relative, stamp, words } from "./format.js";
+import { name } from "./names.js";
 import { changed, replace, route } from "./route.js";
 import { canChange } from "./session.js";
 
@@ -18,8 +19,7 @@ export const tone = (state) => `tone-${Object.keys(TONES).find((name) => TONES[n
 
 export const badge = (state, text = words(state)) => h("span.badge", { class: tone(state) }, text);
 
-/** Someone's text on one line: cut with an ellipsis, whole on hover, and unable to reorder the text around it. */
-export const name = (text) => h("bdi.name", { title: text }, text);
+export { name };
 
 export const when = (time) => time != null && h("time", { title: `${stamp(time)} UTC` }, relative(time));
 export const muted = (...text) => h("span.muted", text);

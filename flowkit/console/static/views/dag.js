@@ -62,8 +62,8 @@ function graphView(dag, query, runId) {
     const { state, duration: seconds, mapped } = cells.get(id) ?? {};
     const hint = [id, words(state), mappedSummary(mapped), duration(seconds)].filter(Boolean).join(" · ");
     return card({ href: taskLink(runId, id), tone: `${tone(state)} filled`, selected: id === query.task, title: hint },
-      h(".line.title", h("span.name", title)),
-      h(".line.muted", state ? h("span.status", state === "success" ? duration(seconds) || "success" : words(state)) : h("span.name", subtitle)));
+      h(".line.title", name(title)),
+      h(".line.muted", state ? h("span.status", state === "success" ? duration(seconds) || "success" : words(state)) : name(subtitle)));
   };
   return [runId && runPicker(dag, runId, query), graph(layout, { title: `Graph of ${dag.dag_id}`, node, selected: query.task })];
 }

@@ -48,7 +48,6 @@ function stepTable(flow, query) {
     ["Busy", (step) => [meter(step.busy, step.name === flow.bottleneck ? "warn" : "active"), " ", percent(step.busy)], "roomy"],
     ["In", (step) => rate(step.rate_in), "number roomy"],
     ["Out", (step) => rate(step.rate_out), "number roomy"],
-    ["Taken", (step) => count(step.taken), "number optional"],
     ["Sent", (step) => count(step.sent), "number optional"],
     ["Failures", (step) => count(step.failures), "number optional"],
     ["Queued", (step) => count(step.queued), "number"],

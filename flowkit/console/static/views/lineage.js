@@ -38,7 +38,7 @@ export function lineagePage(query, flow, uuid = "") {
     truncated && notice("quiet", "Some parents or children are left out. Open a hop's own lineage to see more around it."),
     split(uuid,
       [
-        graph(layout, { title: "Lineage graph", node, selected: query.hop }),
+        graph(layout, { title: "Lineage graph", key: uuid, node, selected: query.hop }),
         h(".below", table(columns, hops, { key: (hop) => hop.id, selected: (hop) => hop.id === query.hop })),
       ],
       byId.has(query.hop) && hopPanel(flow, uuid, byId.get(query.hop), consumers, query)),
