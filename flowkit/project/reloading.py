@@ -9,6 +9,7 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Any
 
 from flowkit.model.errors import Location, Problem, is_users, summary
 from flowkit.project.code_version import CodeVersion
@@ -115,7 +116,8 @@ async def _load(
         log.warning("%s: still loading after %g s. %s", _place(thread, new), _SLOW, _KEPT)
         saved = asyncio.create_task(watcher.saved(snapshot))
         try:
-            await asyncio.wait([ended, saved], timeout=_LONGEST_LOAD, return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [ended, saved]
+            await asyncio.wait(either, timeout=_LONGEST_LOAD, return_when=asyncio.FIRST_COMPLETED)
         finally:
             saved.cancel()
     if ended.done():

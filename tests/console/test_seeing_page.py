@@ -73,3 +73,10 @@ def test_a_search_ends_with_its_minute_and_names_a_misspelt_step(page):
     page.get_by_label("Step").fill("get_fiel")
     press(page, "Search")
     expect(page.locator("main")).to_contain_text("Did you mean 'get_file'?")
+
+
+def test_a_file_that_becomes_a_helper_gives_its_flow_up(page, project):
+    open_graph(page)
+    project.write("flows/orders.py", "def helper(): pass\n")
+    project.write("flows/moved.py", "import orders\n" + FLOW)
+    expect(page.locator("header.heading")).to_contain_text(re.compile("running.*moved.py"))

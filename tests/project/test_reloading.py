@@ -175,7 +175,7 @@ async def test_a_version_that_cannot_open_its_store_falls_back(caplog):
         await until(lambda: "was not reloaded" in caplog.text)
         assert await next_note() == before
     os.close(lock)
-    assert "already running" in caplog.text
+    assert "flow.py: The new version cannot start" in caplog.text and "already running" in caplog.text
 
 
 async def test_a_hung_trigger_keeps_its_flowfile_and_does_not_hold_up_the_reload():
