@@ -152,3 +152,12 @@ def test_trigger_dag_starts_one_run_for_each_flowfile_though_its_trigger_runs_ag
     out = testing.run(TriggerDag("child", conf={"file": "{{ filename }}", "n": 1}), inputs)
     assert [each.conf for each in made] == [{"file": "a", "n": 1}, {"file": "b", "n": 1}]
     assert {each.attributes["triggered.run.id"] for each in out["success"]} == {each.run_id for each in made}
+
+
+def test_a_flowfile_whose_date_leaves_the_dag_no_task_fails():
+    with DAG("child", schedule=None, start_date=datetime(2024, 1, 1)) as child:
+        EmptyOperator(task_id="t")
+    with DagStore.open() as store:
+        store.register(child.spec())
+        out = testing.run(TriggerDag("child", logical_date="2023-12-31"), [FlowFile(b"")])
+        assert (len(out["failure"]), store.list_runs("child")) == (1, [])
