@@ -93,6 +93,7 @@ def test_the_gantt_chart_folds_sorts_and_zooms(store, visit):
 
     follow(page, "Slowest first")
     expect(rows.locator("> :last-child")).to_have_text(["28 s", "28 s", "2 s", "10 s", "2 s"])
+    expect(rows.nth(1).locator(".name")).to_have_attribute("data-tail", "n_called_south")
     page.mouse.move(track["x"] + 1, track["y"] + 5)
     page.mouse.down()
     page.mouse.move(track["x"] + track["width"] / 6, track["y"] + 5)
