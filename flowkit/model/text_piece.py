@@ -27,10 +27,18 @@ class TextPiece(NamedTuple):
         try:
             checksum, header_lines, source = origin.split(":", 2)
             piece = cls(source, int(header_lines), int(attribute(LINE, "")), int(attribute(RECORD, "")))
-            return piece if int(checksum) == flowfile.checksum else None
+            is_unchanged = int(checksum) == flowfile.checksum if checksum else _is_the_line(flowfile)
         except ValueError:
             return None
+        return piece if is_unchanged else None
 
     def after_checksum(self) -> str:
         """The rest of the attribute `text.origin`."""
         return f":{self.header_lines}:{self.source}"
+
+
+def _is_the_line(flowfile: FlowFile) -> bool:
+    """A piece of one line has no checksum, which is dear to store. No edit can put its records in another order."""
+    attribute = flowfile.attributes.get
+    is_own_split = attribute("text.split.identifier") == attribute("fragment.identifier")
+    return is_own_split and attribute("fragment.size") == str(flowfile.size)

@@ -27,6 +27,8 @@ class RecordProcessor(Processor):
     unit_of_work: ClassVar[UnitOfWork] = "record"
     copies_records: ClassVar[bool] = False
     """Whether it passes records on unchanged."""
+    adds_fields: ClassVar[bool] = False
+    """Whether its records may have fields that only a record can show."""
 
     reader: ReaderProperty = Field(
         None, description='A [format](records.md#formats) or its name, such as "csv"; else by `mime.type` or file name'
@@ -57,6 +59,7 @@ class RecordProcessor(Processor):
             return Reader(flowfile, Retried(original=original, **options))
         source = read(flowfile, self.reader)
         source.is_copied = self.copies_records and (self.writer or source.format).name == source.format.name
+        source.may_lack_fields |= self.adds_fields
         return source
 
     def outputs(

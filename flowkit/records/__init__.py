@@ -1,9 +1,10 @@
-"""Record formats: the one place where CSV, JSON, JSON Lines, Parquet and xlsx are read and written.
+"""Record formats: the one place where each is read and written.
 
     source = read(flowfile, "csv")          # or an object such as CSV(delimiter=";"), or None to go by the FlowFile
     for chunk in source:                    # streams; raises Reject if the file as a whole is bad
         chunk.records, chunk.positions      # dicts, and the number of each in the file, from 1
-        chunk.rejected                      # what could not be read, as Rejected(position, reason, record)
+        chunk.columns, chunk.origins        # the same by field, and the place that each first came from
+        chunk.rejected                      # what could not be read, each with its position, reason and text
         chunk.as_read(index)                # a record as it was before anything changed it
     source.format, source.columns           # columns are known from the first chunk on, also with no records
 
@@ -13,9 +14,6 @@
 
 A processor subclasses `flowkit.processors.record_base.RecordProcessor` and sends records through `Outputs`, which
 names the files, sets `mime.type` and `record.count`, and gives rejected records their shape.
-
-For another engine that reads CSV: `format_of(flowfile, reader)` is the format, `CSV.layout(stream)` the dialect,
-names and lines to skip, and `flowkit.records.cells` the rules for numbers and formulas as regular expressions.
 """
 
 from flowkit.records.avro.format import Avro

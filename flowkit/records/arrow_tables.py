@@ -130,6 +130,13 @@ class Survey:
             self._facts.setdefault(name, _Facts()).observe(column)
         return settled
 
+    def has_values(self, name: str) -> bool:
+        return self._facts[name].has_text or bool(self._facts[name].scales)
+
+    def are_doubles(self, name: str) -> bool:
+        """Whether doubles hold each of the column's numbers."""
+        return not self._facts[name].is_inexact
+
     def plan(self, types: Mapping[str, "Type | None"]) -> "Plan":
         return Plan({name: _choice(name, type, self._facts.get(name) or _Facts()) for name, type in types.items()})
 

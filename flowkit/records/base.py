@@ -20,7 +20,7 @@ from flowkit.model.flowfile import FlowFile
 from flowkit.model.text_piece import TextPiece
 from flowkit.model.units import format_size
 from flowkit.records.carried import Carried
-from flowkit.records.cells import GUARDED, Guard
+from flowkit.records.cells import GUARDED, Guard, own_quotes
 from flowkit.records.chunk import Chunk, Record
 from flowkit.records.origins import Origins, OriginsReader, OriginsWriter
 from flowkit.records.piece_origins import place_in_whole
@@ -35,6 +35,7 @@ BLOCK = 64 * 1024
 """About how much input makes a chunk: little enough that its objects stay in the processor's cache."""
 LARGEST_RECORD = 64 * 1024 * 1024
 _PLAIN_NUMBERS = "plain numbers"
+_MAY_LACK_FIELDS = "may lack fields"
 _TINY = 4096
 """Up to this size, setting up a decoding stream costs more than the decoding."""
 _UNWRITABLE = (TypeError, ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
@@ -202,17 +203,17 @@ class Reader:
         """The fields that the file declares; none for JSON. Known from the first chunk on, or at the end."""
         self.types: dict[str, Type] = dict(self.carried.types)
         """The types that the FlowFile or the file states. Known as `columns` are."""
+        guarded = flowfile.attributes.get(GUARDED)
+        self.own_quotes = own_quotes(guarded) if guarded else None
+        """Unless None, a step put a `'` before the file's formulas, and these are the cells that had one already."""
+        self.may_lack_fields = _MAY_LACK_FIELDS in self.carried.format
+        """Whether, with no records, it has only the fields that it had before a step that adds some."""
         self.by_record = False
         """Set it if the chunks' `records` will be used, for a format with a quicker way to those than to columns."""
         self.is_copied = False
         """Set it if the records will be written unchanged in the same format, so that their text is worth keeping."""
         self.empty_rows = 0
         """How many rows were passed over because every cell in them was empty."""
-
-    @property
-    def is_guarded(self) -> bool:
-        """Whether a step wrote the file, and put a `'` before its formulas."""
-        return bool(self.flowfile.attributes.get(GUARDED) == "true")
 
     @property
     def has_plain_numbers(self) -> bool:
@@ -238,7 +239,7 @@ class Reader:
         spelling = format.spelling
         # In columns, JSON's numbers would look like cells that have yet to be read.
         self.by_record |= spelling.has_marks
-        source = Source(spelling, format.is_sheet, self.has_plain_numbers)
+        source = Source(spelling, format.is_sheet, self.has_plain_numbers, had_cells=bool(carried.origin))
         is_exempt = schema.has_field if schema else ().__contains__
         with self.flowfile.open() as stream:
             for chunk in format.chunks(stream, self):
@@ -310,14 +311,19 @@ class Writer:
         options: dict[str, Any] = {"name": self.format.name} if types else {}
         if self._like and (self._like.has_plain_numbers or self._like.format.spelling.has_marks):
             options[_PLAIN_NUMBERS] = True
+        if self._like and self._like.may_lack_fields and not (self.count or self._schema):
+            options[_MAY_LACK_FIELDS] = True
         if isinstance(self.format, TextFormat) and not self.format.is_utf8:
             options["encoding"] = self.format.encoding
         return Carried(types, options, self._origins.text())
 
     def attributes(self, checksum: int) -> dict[str, str | None]:
         """For the FlowFile, once the file is complete. `checksum` is that FlowFile's."""
-        is_guarded = "true" if self._guard.is_reversible else None
-        described = {"mime.type": self.format.mime_type, "record.count": str(self.count), GUARDED: is_guarded}
+        described = {
+            "mime.type": self.format.mime_type,
+            "record.count": str(self.count),
+            GUARDED: self._guard.attribute,
+        }
         return described | self.carried().attributes(checksum)
 
     def close(self) -> None:
@@ -345,7 +351,7 @@ class Writer:
         if not len(chunk):
             return
         if self._schema:
-            chunk = self._schema.typed(chunk, is_strict=True)
+            chunk = self._schema.typed(chunk, Source(had_cells=True), is_strict=True)
         found = self.types_in(chunk)
         self.write_chunk(chunk)
         self.count += len(chunk)

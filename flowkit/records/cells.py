@@ -5,9 +5,12 @@ its spelling. What has a leading zero or a plus sign, more than 18 digits and no
 point nor a sign, is likelier to be an identifier, and is text.
 """
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
+
+import msgspec
 
 from flowkit.records.values import exact_float
 
@@ -17,7 +20,11 @@ NUMBER = rf"{INTEGER}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]{{1,3}})?|e
 FORMULA = r"'*[ \t\r\n]*(?:=|[-+@][^(|!]*(?:[A-Za-z][A-Za-z0-9._]* *\(|[|!]))"
 """The start of a text cell that a spreadsheet would run, or would but for the `'` before it."""
 GUARDED = "csv.guarded"
-"""The attribute of a CSV file in which each `'` before a formula is the writer's, for a reader to take off."""
+"""The attribute of a CSV file in which each `'` before a formula is the writer's, for a reader to take off.
+
+It is "true", or a JSON list of the cells that had theirs already."""
+_MOST_OWN = 1_000_000
+"""Characters in that list."""
 
 is_number = re.compile(NUMBER).fullmatch
 _number = re.compile(f"({INTEGER})|{NUMBER}").fullmatch
@@ -56,7 +63,9 @@ class Guard:
     """Puts a `'` before each formula of one file, unless it has one."""
 
     def __init__(self) -> None:
-        self._added = self._found = False
+        self._added = False
+        self._own: set[str] = set()
+        self._size = 0
 
     def __call__(self, cells: Sequence[Any]) -> Sequence[Any]:
         present = list(filter(None, cells))
@@ -66,19 +75,33 @@ class Guard:
         return [self._as_text(cell) if cell and is_formula(cell) else cell for cell in cells]
 
     @property
-    def is_reversible(self) -> bool:
-        """Whether it added any, and none of the cells' own could be taken for one."""
-        return self._added and not self._found
+    def attribute(self) -> str | None:
+        """The value for GUARDED."""
+        if not self._added or self._size > _MOST_OWN:
+            return None
+        return json.dumps(sorted(self._own)) if self._own else "true"
 
     def _as_text(self, formula: str) -> str:
-        if formula.startswith("'"):
-            self._found = True
-            return formula
-        self._added = True
-        return "'" + formula
+        if not formula.startswith("'"):
+            self._added = True
+            return "'" + formula
+        if self._size <= _MOST_OWN and formula not in self._own:
+            self._own.add(formula)
+            self._size += len(formula)
+        return formula
 
 
-def unguarded(cells: Sequence[Any]) -> Sequence[Any]:
+def own_quotes(attribute: str | None) -> frozenset[str] | None:
+    """The cells whose `'` is their own, by the value of GUARDED. None if every `'` is."""
+    try:
+        return frozenset(() if attribute == "true" else msgspec.convert(json.loads(attribute or ""), list[str]))
+    except ValueError:
+        return None
+
+
+def unguarded(cells: Sequence[Any], own: Collection[str]) -> Sequence[Any]:
     if "'" not in "".join(filter(None, cells)):
         return cells
-    return [cell[1:] if cell and cell.startswith("'") and is_formula(cell) else cell for cell in cells]
+    return [
+        cell[1:] if cell and cell.startswith("'") and is_formula(cell) and cell not in own else cell for cell in cells
+    ]

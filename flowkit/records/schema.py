@@ -21,8 +21,10 @@ from flowkit.records.field_cells import READY, Prepare, advice, prepared_value, 
 from flowkit.records.field_names import FieldNames, SameField
 from flowkit.records.spelling import PLAIN, Spelling
 from flowkit.records.types import ANY, JSON, STRING, Type, family
+from flowkit.records.values import Number, spell
 from flowkit.workers.collector import clear_on_reload
 
+_NUMBERS = (int, float, Number)
 _Faults = dict[int, str]
 _READ_AS_TEXT = (ANY, STRING, "int", "float", "decimal", "bool", "date", "time", "timestamp", "uuid")
 
@@ -34,6 +36,8 @@ class Source(NamedTuple):
     is_sheet: bool = False
     has_plain_numbers: bool = False
     """Whether an earlier step has read its decimal and thousands marks."""
+    had_cells: bool = False
+    """Whether an earlier step may have taken a code such as 54321 for a number, which a text field then takes back."""
 
     def spelling_in(self, column: Column) -> Spelling:
         if not isinstance(column, Spelled) or column.type == STRING:
@@ -55,10 +59,13 @@ class _Reading(NamedTuple):
     is_from_sheet: bool
     minds_values: bool
     """Whether what is not text may need preparing too."""
+    takes_numbers: bool
 
     def given(self, value: Any) -> Any:
         """May raise ValueError."""
-        if self.minds_values and type(value) is not str:
+        if self.takes_numbers and type(value) in _NUMBERS:
+            value = spell(value)
+        elif self.minds_values and type(value) is not str:
             value = prepared_value(self.field, value, self.spelling, is_from_sheet=self.is_from_sheet)
         return self.prepare(value) if self.prepare and type(value) is str else value
 
@@ -126,8 +133,18 @@ class Schema:
         for header, name in self._names.matches(headers).items():
             field, spelling = self._accepted[name], spelling_in.get(header, source.spelling)
             minds_values = source.is_sheet or field.kind == "date" or not spelling.is_plain
+            takes_numbers = source.had_cells and field.type == STRING
             readings.append(
-                _Reading(header, name, field, spelling, preparer(field, spelling), source.is_sheet, minds_values)
+                _Reading(
+                    header,
+                    name,
+                    field,
+                    spelling,
+                    preparer(field, spelling),
+                    source.is_sheet,
+                    minds_values or takes_numbers,
+                    takes_numbers,
+                )
             )
         prepared = [tuple(each) for each in readings if each.prepare or each.minds_values or each.header != each.name]
         return _Plan(readings, prepared, list(filter(self._is_other, headers)))
@@ -135,12 +152,14 @@ class Schema:
     def _applied(self, record: Record, plan: _Plan) -> Record:
         """May raise ValueError."""
         given, doubts = dict(record), {}
-        for header, name, field, spelling, prepare, is_from_sheet, minds_values in plan.prepared:
+        for header, name, field, spelling, prepare, is_from_sheet, minds_values, takes_numbers in plan.prepared:
             value = given[header]
             if header != name:
                 given[name] = value if self._keeps_headers else given.pop(header)
             try:
-                if minds_values and type(value) is not str:
+                if takes_numbers and type(value) in _NUMBERS:
+                    given[name] = value = spell(value)
+                elif minds_values and type(value) is not str:
                     given[name] = value = prepared_value(field, value, spelling, is_from_sheet=is_from_sheet)
                 if type(value) is str and prepare:
                     given[name] = prepare(value)

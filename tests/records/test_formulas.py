@@ -46,8 +46,8 @@ def test_a_formula_in_the_header_does_too():
     assert (out.content, out.records()) == (b"n,'=s\n1,2\n", [{"n": 1, "=s": 2}])
 
 
-def test_a_file_with_both_loses_none_of_its_own_quotes():
-    assert texts(after("convert", after("convert", [csv("n,s\n1,=x\n2,'=y\n")]))) == ["'=x", "'=y"]
+def test_a_file_with_both_keeps_just_its_own_quotes():
+    assert texts(after("convert", after("convert", [csv("n,s\n1,=x\n2,'=y\n")]))) == ["=x", "'=y"]
 
 
 def test_the_attribute_goes_when_the_quotes_do():

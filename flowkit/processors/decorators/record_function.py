@@ -25,6 +25,8 @@ _FEWEST_KEPT = 8
 
 
 class RecordFunction(RecordSorter, Decorated):
+    adds_fields = True
+
     _is_async: ClassVar[bool] = False
 
     def on_trigger(self, session: Session, context: Context) -> Any:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class TableFunction(RecordSorter, Decorated):
+    adds_fields = True
+
     library: ClassVar[Library]
 
     def on_trigger(self, session: Session, context: Context) -> Any:

@@ -1,19 +1,21 @@
 """Partitions as a Hive-style dataset: files of one shape, in folders named `key=value`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 from flowkit import Reject
 from flowkit.records import Chunk, Format, Reader
-from flowkit.records.columns import Column, arrow
+from flowkit.records.columns import Column, Native, arrow
 from flowkit.records.grouping import Key
-from flowkit.records.types import ANY, Type, common
+from flowkit.records.schema import schema_of
+from flowkit.records.types import ANY, JSON, NUMBERS, STRING, Type, common, family
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _LONGEST_NAME = 255
+_COLUMNS = "dataset columns"
 
 # Readers pass over names that start with _ or a dot, and do not all unescape a key.
 is_folder_key = re.compile(r"[^\W_][\w .-]*").fullmatch
@@ -26,6 +28,13 @@ class Dataset:
         self._by = by
         self._name = f"part-{source.flowfile.uuid}{format.extensions[0]}"
         self._types: dict[str, Type | None] = {}
+        self._stored: dict[str, Type | None] = {}
+        """Each column of the files, with its type there if the format has types."""
+        self._recast: set[str] = set()
+        self._left_to_writer = schema_of(format.schema).types if format.schema else {}
+        stated = schema_of(source.format.schema).types if source.format.schema else {}
+        self._declared = format.name, dict(by), stated, self._left_to_writer
+        """A change of these is the user's word that the dataset has another shape."""
         self._survey: Any = None
         if format.keeps_types:
             from flowkit.records.arrow_tables import Survey
@@ -47,11 +56,33 @@ class Dataset:
             self._types[name] = common(self._types.get(name), column.type)
         return chunk
 
+    def settle(self, state: MutableMapping[str, Any]) -> None:
+        """Take the columns of the step's earlier files, as readers go by one file's, and round others to fit."""
+        if not self._types:
+            return
+        declared, earlier = state.get(_COLUMNS, (None, {}))
+        columns = dict(earlier) if declared == self._declared else {}
+        for name in self._types:
+            has_own = self._survey and name not in self._left_to_writer
+            own = arrow.type_from(self._schema.field(name).type) if has_own else None
+            kept = columns[name] = columns.get(name) or own
+            if own and kept and own != kept and self._survey.has_values(name) and not self._fits(name, own, kept):
+                raise Reject(
+                    f"The field {name!r} is {own} here, but {kept} in the dataset's earlier files, so readers would "
+                    "misread one of them. Correct the file, or declare the field in writer=Parquet(schema=...) and "
+                    "write the earlier files again."
+                )
+            if own != kept:
+                self._recast.add(name)
+        self._stored = columns
+        if (self._declared, columns) != (declared, earlier):
+            state[_COLUMNS] = self._declared, columns
+
     def filename(self, key: Key) -> str:
         return "/".join([*map(_folder, self._by, key), self._name])
 
     def shaped(self, chunk: Chunk) -> Chunk:
-        return chunk.with_only({name: self._column(chunk, name) for name in self._types})
+        return chunk.with_only({name: self._column(chunk, name) for name in self._stored})
 
     @cached_property
     def _schema(self) -> Any:
@@ -59,16 +90,29 @@ class Dataset:
 
     def _column(self, chunk: Chunk, name: str) -> Column:
         column = chunk.column(name)
-        if not self._survey:
+        if not self._survey or name in self._left_to_writer:
             return column
         from flowkit.records.arrow_tables import column_of
 
+        if (stored := self._stored[name]) and (name in self._recast or name not in self._types):
+            if (texts := column.texts()).null_count == len(texts):
+                return Native(arrow.pa.nulls(len(texts), arrow.arrow_type(stored)), stored)
+            try:
+                array = column.array(stored)
+            except (ValueError, ArithmeticError) as error:
+                raise Reject(f"The field {name!r} does not fit {stored}, as in the earlier files: {error}") from None
+            return column_of(arrow.pa.field(name, array.type), array)
         # Left to itself, each file would choose a type from its own few values.
         field, type = self._schema.field(name), self._types[name]
         if type is None or type in (ANY, "decimal", "int"):
             field, type = field.remove_metadata(), arrow.type_from(field.type)
         array = column.array(type)
         return column_of(field.with_type(array.type), array)
+
+    def _fits(self, name: str, own: Type, kept: Type) -> bool:
+        if kept == "float64":
+            return own == "int64" and bool(self._survey.are_doubles(name))
+        return kept == JSON or (family(kept) in (STRING, "decimal") and family(own) in NUMBERS)
 
     def _with_nameable_keys(self, chunk: Chunk) -> Chunk:
         faults: dict[int, str] = {}

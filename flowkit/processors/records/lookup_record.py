@@ -39,6 +39,7 @@ class LookupRecord(Builtin, RecordSorter):
     relationships = ("matched", "unmatched")
     positional = ("lookup", "key")
     pure = True
+    adds_fields = True
 
     lookup: Annotated[Lookup, PlainValidator(_lookup)] = Field(
         description="The lookup file's path, a LookupFile or a LookupTable"

@@ -92,6 +92,8 @@ class PartitionRecord(PieceMaker):
                 if len(chunk):
                     groups.add(chunk)
             groups.complete()
+            if groups.dataset:
+                groups.dataset.settle(session.state)
         except BaseException:
             groups.close()
             raise

@@ -119,14 +119,23 @@ class _Run:
                 rejects.reject(rejected)
 
             table.load(self._source, self._is_used, on_chunk)
-            queries = {
-                name: Query(name, parsed, self._parameters[name], self._database, table)
-                for name, parsed in self._statements.items()
-            }
+            try:
+                queries = self._queries(table)
+            except Reject:
+                if table.rows or not self._source.may_lack_fields:
+                    raise
+                table.assume(name for parsed in self._statements.values() for name in sorted(parsed.names))
+                queries = self._queries(table)
             self._reject_odd_rows(table, queries, rejects)
             for name, query in queries.items():
                 self._send(name, query)
             rejects.transfer()
+
+    def _queries(self, table: Table) -> dict[str, Query]:
+        return {
+            name: Query(name, parsed, self._parameters[name], self._database, table)
+            for name, parsed in self._statements.items()
+        }
 
     def _is_used(self, name: str) -> bool:
         return any(not each.uses_only_names or fold(name) in each.names for each in self._statements.values())
@@ -150,6 +159,7 @@ class _Run:
         format = self._source.format
         like = Reader(self._source.flowfile, replace(format, schema=None) if format.schema else format)
         like.columns, like.types = list(query.types), {key: type for key, type in query.types.items() if type}
+        like.may_lack_fields = self._source.may_lack_fields
         with self._step.outputs(self._session, like) as outputs, contextlib.closing(query.chunks()) as chunks:
             if self._step.include_empty:
                 outputs.write(name, [], attributes={_ROUTE: name})

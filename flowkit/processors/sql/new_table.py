@@ -50,7 +50,7 @@ def create_table(
     key: Sequence[str],
     partition: Mapping[str, str],
 ) -> bool:
-    """Make a table that holds every record of a file. False if the file tells of no columns."""
+    """Make a table that holds every record of a file. False if it has none, and does not state their types."""
     try:
         declared = dict(json.loads(source.flowfile.attributes.get(kinds.TYPES_ATTRIBUTE, "{}")))
     except (ValueError, TypeError):
@@ -75,6 +75,12 @@ def create_table(
             declared[name] = kind
     if not (names := list(found or source.columns or declared)):
         return False
+    if not found and (source.may_lack_fields or not (declared or types)):
+        return False  # A table that is made from a guess stays wrong for every later file.
+    first_of = {name.lower(): name for name in reversed(names)}
+    for name in names:
+        if (first := first_of[name.lower()]) != name and database.dialect.name != "postgresql":
+            raise Reject(f"The fields {first!r} and {name!r} would be one column. Give the first reader a schema=.")
 
     def field(name: str) -> str:
         alike = [each for each in names if folded(each) == folded(name)]

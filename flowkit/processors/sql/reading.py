@@ -32,11 +32,16 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not any(isinstance(argument, PipelineAborted) for argument in record.args or ())
 
 
+def _json_value(text: str | bytes) -> Any:
+    """psycopg warns of a closure, which `decode_json` is."""
+    return decode_json(text)
+
+
 def _prepare_psycopg(connection: Any, record: object) -> None:
     from psycopg.types.json import set_json_loads
     from psycopg.types.string import TextLoader
 
-    set_json_loads(decode_json, connection)
+    set_json_loads(_json_value, connection)
     for kind in _READ_AS_TEXT:
         connection.adapters.register_loader(kind, TextLoader)
     for kind in ("date", "timestamp", "timestamptz", "time", "timetz"):

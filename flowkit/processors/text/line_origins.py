@@ -27,6 +27,7 @@ class Marks(NamedTuple):
     """How many lines, and how many records, lie between the header and the next piece. Empty if that is not tracked."""
     numbered: Mapping[str, Numbered] = {}
     columns: Mapping[str, Sequence[str | None]] = {}
+    common: Mapping[str, str] = {}
 
 
 class LineOrigins:
@@ -60,24 +61,19 @@ class LineOrigins:
         piece = TextPiece.of(whole) or own
         lines, records = self._starts(bodies, endings, piece.line + passed[0], piece.record + passed[1])
         after = [lines[-1] - piece.line, records[-1] - piece.record]
-        checksums = list(map(xxh3_64_intdigest, contents))
         if carried := _carried_origin(whole):
             origins = self._carried(whole, carried, passed[1], after[1])
             if not origins:
                 return Marks([])
             starts = [record - records[0] for record in records]
             if not (firsts := _firsts(origins, starts)):
-                return Marks(after, columns=_spelled_out(origins, starts, checksums))
+                return Marks(after, columns=_spelled_out(origins, starts, _checksums(contents)))
             piece, lines, records = piece._replace(source=str(origins.source)), *firsts
         count = len(contents)
-        return Marks(
-            after,
-            {
-                ORIGIN: Numbered(checksums, after=piece.after_checksum()),
-                LINE: Numbered(lines[:count] if piece.line else [0] * count),
-                RECORD: Numbered(records[:count]),
-            },
-        )
+        numbered = {LINE: Numbered(lines[:count] if piece.line else [0] * count), RECORD: Numbered(records[:count])}
+        if self._lines == 1:
+            return Marks(after, numbered, common={ORIGIN: piece.after_checksum()})
+        return Marks(after, numbered | {ORIGIN: Numbered(_checksums(contents), after=piece.after_checksum())})
 
     def _starts(
         self, bodies: list[bytes], endings: list[bytes], line: int, record: int
@@ -103,6 +99,10 @@ class LineOrigins:
         if str(stop) != whole.attributes.get("record.count"):
             self._readers.keep(whole.uuid, (stop, reader))
         return origins
+
+
+def _checksums(contents: list[bytes]) -> list[int]:
+    return list(map(xxh3_64_intdigest, contents))
 
 
 def _carried_origin(whole: FlowFile) -> str | None:

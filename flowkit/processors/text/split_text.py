@@ -110,7 +110,7 @@ class SplitText(Builtin):
             contents,
             first=made + 1,
             total=made + len(contents) if finished else None,
-            common={"text.line.count": "1"},
+            common={"text.line.count": "1", **marks.common},
             numbered=numbered,
             offsets=None if header else splits.offsets,
         )

@@ -159,7 +159,8 @@ class CSV(TextFormat):
             names = list(self.columns or names)
             names = names if len(set(names)) == len(names) else column_names(names)[0]
             layout = Layout(delimiter, quote, self.encoding, names, [], skipped, trusts_quotes=True, is_stated=True)
-        return layout._replace(names=list(cells.unguarded(layout.names))) if reader.is_guarded else layout
+        own = reader.own_quotes
+        return layout if own is None else layout._replace(names=list(cells.unguarded(layout.names, own)))
 
     def chunks(self, stream: BinaryIO, reader: Reader) -> Iterator[Chunk]:
         layout = self.layout_of(stream, reader)
@@ -176,7 +177,7 @@ class CSV(TextFormat):
         doubted = list(filter(schema_of(self.schema).may_read_number, doubted)) if self.schema else doubted
         for chunk in self._parsed(stream, layout, reader):
             check_points(chunk, doubted)
-            if blank or reader.is_guarded or self.all_text:
+            if blank or reader.own_quotes is not None or self.all_text:
                 columns = {name: self._cleaned(chunk.columns[name], reader) for name in reader.columns}
                 chunk.columns, chunk.source_lines = columns, None
             yield chunk
@@ -197,8 +198,8 @@ class CSV(TextFormat):
                 yield chunk
 
     def _cleaned(self, column: Column, reader: Reader) -> Column:
-        if reader.is_guarded and (len(column) < MANY or b"'" in bytes(arrow.data_of(column.texts()))):
-            column = Spelled(cells.unguarded(column.spelled()), ANY)
+        if reader.own_quotes is not None and (len(column) < MANY or b"'" in bytes(arrow.data_of(column.texts()))):
+            column = Spelled(cells.unguarded(column.spelled(), reader.own_quotes), ANY)
         if not self.all_text:
             return column
         return Spelled(

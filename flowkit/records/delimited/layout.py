@@ -167,7 +167,8 @@ def _score(rows: list[Row]) -> int:
     if not widths:
         return 0
     agreeing = max(widths.values())
-    return agreeing if len(rows[0].cells) > 1 or agreeing * 2 >= len(rows) > 2 else 0
+    is_title_and_header = len(rows) == 2 and rows[1].line > rows[0].last_line + 1
+    return agreeing if len(rows[0].cells) > 1 or is_title_and_header or agreeing * 2 >= len(rows) > 2 else 0
 
 
 def find_header(rows: Sequence[Row], option: str) -> Row:

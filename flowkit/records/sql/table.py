@@ -15,6 +15,7 @@ from flowkit.records.chunk import Chunk, Rejected
 from flowkit.records.columns import arrow
 from flowkit.records.origins import Origins
 from flowkit.records.spool import Spool
+from flowkit.records.sql.database import fold
 from flowkit.records.sql.fields import NULL, Field, Survey, sql_type
 from flowkit.records.types import ANY
 from flowkit.records.values import encode_json
@@ -71,6 +72,11 @@ class Table:
         if self.is_small:
             self.fields = [field._replace(native=None) if field.native else field for field in self.fields]
         _check_names(field.name for field in self.fields)
+
+    def assume(self, names: Iterable[str]) -> None:
+        """With no rows: have a field of each name, which an earlier step might have added to them."""
+        known = {fold(field.name) for field in self.fields}
+        self.fields += [Field(name, None, NULL) for name in dict.fromkeys(names) if name not in known]
 
     def __iter__(self) -> Iterator[Chunk]:
         return iter(self._chunks)

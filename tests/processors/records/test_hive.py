@@ -109,3 +109,27 @@ def test_folders_may_not_hide_a_field():
 def test_what_would_make_an_unreadable_dataset_is_refused(properties, message):
     with pytest.raises(FlowError, match=message):
         run(PartitionRecord(hive=True, **properties), [])
+
+
+def test_later_inputs_take_the_types_of_the_first_or_fail(tmp_path):
+    days = [
+        "city,id,rate,zip,note\na,1,0.25,01234,x\n",
+        "note,city,id,zip,rate\n,a,2,54321,3\n",
+        "city,id,rate\na,3,\n",
+        "city,id,rate,zip,note\na,4.5,1,1,x\n",
+    ]
+    out = write(tmp_path / "lake", [FlowFile(day, {"filename": "a.csv"}) for day in days], "city", writer="parquet")
+    found = [(row["id"], row["rate"], row["zip"]) for row in by_duckdb(tmp_path / "lake")]
+    assert found == [(1, 0.25, "01234"), (2, 3.0, "54321"), (3, None, None)]
+    assert by_pyarrow(tmp_path / "lake") == by_duckdb(tmp_path / "lake")
+    assert "'id' is float64 here, but int64" in out["failure"][0].attributes["error.message"]
+
+
+def test_a_writers_schema_takes_a_code_that_was_read_as_a_number(tmp_path):
+    class Address(BaseModel):
+        id: int
+        zip: str
+
+    given = FlowFile("city,id,zip\na,1,54321\n", {"filename": "a.csv"})
+    write(tmp_path / "lake", [given], "city", writer=Parquet(schema=Address))
+    assert by_pyarrow(tmp_path / "lake") == [{"id": 1, "zip": "54321", "city": "a"}]
