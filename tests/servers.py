@@ -57,6 +57,22 @@ class PostgreSQL:
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self._account)
         assert not (check and done.returncode), done.stdout + done.stderr
 
+    def require_tls(self, password):
+        """Before the start. The user `ann` then logs in with the password, over TLS alone. Gives the CA's file."""
+        authority, pem = trustme.CA(), self.folder / "data/server.pem"
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+        pem.chmod(0o600)
+        if self._account:
+            os.chown(pem, self._account["user"], self._account["group"])
+        with (self.folder / "data/postgresql.conf").open("a") as settings:
+            settings.write("ssl = on\nssl_cert_file = 'server.pem'\nssl_key_file = 'server.pem'\n")
+        (self.folder / "data/pg_hba.conf").write_text("hostssl all ann 127.0.0.1/32 scram-sha-256\n")
+        command = [self.programs / "postgres", "--single", "-D", "data", "postgres"]
+        statement = f"CREATE USER ann PASSWORD '{password}'\n".encode()
+        subprocess.run(command, input=statement, cwd=self.folder, capture_output=True, check=True, **self._account)
+        authority.cert_pem.write_to_path(self.folder / "ca.pem")
+        return str(self.folder / "ca.pem")
+
     def start(self):
         self._run("pg_ctl", "--wait", "--log=log", "start")
 

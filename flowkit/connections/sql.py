@@ -147,7 +147,8 @@ def probe(connection: Connection) -> None:
     engine = engine_for(connection)
     try:
         with transaction(engine, writes=False) as database:
-            sa.inspect(database).get_table_names()
+            if engine.name not in mysql.DIALECTS or connection.schema:  # MySQL has no default database to list.
+                sa.inspect(database).get_table_names()
     finally:
         engine.dispose()
 
