@@ -1,5 +1,6 @@
 """Routes for FlowFiles: queues, the held, and content."""
 
+import os
 from itertools import islice
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -8,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, Field
 
-from flowkit.console.previews import View, preview
+from flowkit.console.previews import View, has_secret, preview
 from flowkit.console.replies import Body, Refusal, fields, reply, shortened
 from flowkit.engine import operations
 from flowkit.project import operating
@@ -137,11 +138,18 @@ def preview_content(flow: str, uuid: str, view: View = "auto", hop: HopId = None
 
 @router.get("/flows/{flow}/flowfiles/{uuid}/content", response_class=StreamingResponse)
 def download(flow: str, uuid: str, hop: HopId = None) -> Response:
-    """All of the content, as an attachment. Each byte of a secret is an asterisk."""
+    """All of the content, as an attachment. A secret becomes asterisks, and the name then has `.masked` in it."""
     view = operating.flowfile(flow, uuid, hop)
-    name = quote(view.filename.rpartition("/")[2][-200:] or view.uuid, safe="", errors="replace")
-    headers = {"content-disposition": f"attachment; filename*=UTF-8''{name}", "content-length": str(view.size)}
-    return StreamingResponse(operating.content(flow, uuid, view.hop), 200, headers, "application/octet-stream")
+    name = view.filename.rpartition("/")[2][-200:] or view.uuid
+    if is_masked := has_secret(flow, view):
+        name = ".masked".join(os.path.splitext(name))
+    headers = {
+        "content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='', errors='replace')}",
+        "content-length": str(view.size),
+        "flowkit-masked": str(is_masked).lower(),
+    }
+    content = operating.content(flow, uuid, view.hop)
+    return StreamingResponse(content, 200, headers, "application/octet-stream")
 
 
 def _changed(flow: str, request: operations.Retry | operations.Purge) -> Response:

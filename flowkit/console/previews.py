@@ -1,6 +1,7 @@
 """The start of a FlowFile's content in a form that a person can read."""
 
 import json
+import operator
 from itertools import islice
 from typing import Any, Literal
 
@@ -27,6 +28,7 @@ def preview(flow: str, flowfile: FlowFileView, view: View) -> dict[str, Any]:
     """Where the view does not fit the content, a plainer one, with a note that says why."""
     start = operating.preview(flow, flowfile.uuid, flowfile.hop, _TEXT_BYTES)
     shown: dict[str, Any] = {"size": start.size, "truncated": start.truncated}
+    shown["masked"] = has_secret(flow, flowfile, _TEXT_BYTES)
     indented = _indented(start) if view in ("auto", "json") else None
     if indented:
         return shown | {"view": "json", "text": indented}
@@ -41,6 +43,14 @@ def preview(flow: str, flowfile: FlowFileView, view: View) -> dict[str, Any]:
     if view == "hex" or (view != "text" and (start.text is None or "\0" in start.text)):
         return shown | {"view": "hex", "text": _dump(data[:_HEX_BYTES]), "truncated": start.size > _HEX_BYTES}
     return shown | {"view": "text", "text": data.decode(errors="replace")}
+
+
+def has_secret(flow: str, flowfile: FlowFileView, limit: int | None = None) -> bool:
+    """Whether masking changes the content, or its first `limit` bytes."""
+    shown, real = (
+        operating.content(flow, flowfile.uuid, flowfile.hop, limit=limit, unchanged=each) for each in (False, True)
+    )
+    return any(map(operator.ne, shown, real))
 
 
 def _indented(start: Preview) -> str | None:

@@ -38,11 +38,13 @@ export function contentViewer(flow, uuid, hop, view, { hasChoice = true } = {}) 
   ];
 }
 
-function preview({ view, text, columns, rows, note, truncated, size: bytes }) {
+function preview({ view, text, columns, rows, note, masked, truncated, size: bytes }) {
   if (!bytes) return muted("The content is empty.");
   const records = () => table(columns.map((title, index) => [name(title), (row) => name(row[index])]), rows);
   return [
     note && notice("quiet", note),
+    masked && notice("warn", "A secret in this content is replaced by asterisks, here and in a download. ",
+      h("code", "flowkit queue show --content"), " gives the bytes unchanged."),
     view === "table" ? h(".records", { tabindex: 0 }, records()) : h("pre.code", { class: view, tabindex: 0 }, text),
     truncated && h("p.muted", `This is the start of ${size(bytes)}. Download it for the rest.`),
   ];
