@@ -9,8 +9,7 @@ from typer import Argument, Option
 
 from flowkit.cli.options import Format, Output
 from flowkit.cli.output import CommandError, command, complain, mistakes_reported, print_records, say
-from flowkit.connections import Connection
-from flowkit.connections.connection import stored_connections
+from flowkit.connections import Connection, connection_edits
 from flowkit.connections.home import from_environment
 from flowkit.connections.masking import HIDDEN
 from flowkit.connections.probes import probe
@@ -43,6 +42,7 @@ def add(
 
     A URL, JSON or password given as - is read from standard input, which keeps it out of the shell's history.
     """
+    conn_id = connection_edits.meant_id(conn_id)
     fields: dict[str, Any] = {
         "conn_type": conn_type,
         "host": conn_host,
@@ -63,7 +63,7 @@ def add(
         connection.description = conn_description or connection.description
         if conn_extra:
             connection.extra = json.dumps(connection.extra_dejson | Connection(extra=conn_extra).extra_dejson)
-        connection.save(overwrite=overwrite)
+        connection_edits.completed(connection).save(overwrite=overwrite)
     say(f"Added Connection {conn_id!r}. {command('connections', 'test', conn_id)} tries it.")
     if from_environment("CONN", conn_id):
         complain("The environment has a Connection of this name too, and that one is used.")
@@ -72,20 +72,21 @@ def add(
 @app.command("list")
 def list_(output: Output = Format.TEXT) -> None:
     """List the stored Connections, without their passwords and extras."""
-    names = ("conn_id", "conn_type", "host", "port", "login", "schema", "description")
-    records = [
-        {**{name: each[name] for name in names}, "secrets": HIDDEN if each["secrets"] else None}
-        for each in stored_connections()
-    ]
+    listed = [each | {"secrets": HIDDEN if each["secrets"] else None} for each in connection_edits.listing()]
+    names = ["conn_id", *connection_edits.SHOWN, "secrets"]
+    names += ["overridden"] * any(each["overridden"] for each in listed)
+    records = [{name: each[name] for name in names} for each in listed]
     print_records(records, "There are no Connections.", as_json=output is Format.JSON)
 
 
 @app.command()
 def delete(conn_id: Id) -> None:
     """Delete a stored Connection."""
-    if not Connection.delete(conn_id):
+    if not Connection.delete(conn_id := connection_edits.meant_id(conn_id)):
         raise CommandError(f"There is no stored Connection {conn_id!r}. {command('connections', 'list')} gives them.")
     say(f"Deleted Connection {conn_id!r}.")
+    if from_environment("CONN", conn_id):
+        complain("The environment has a Connection of this name too, and that one is still used.")
 
 
 @app.command()

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import msgspec
 
 from flowkit.connections import UnknownConnection, UnknownVariable
-from flowkit.connections.masking import mask, masked
+from flowkit.connections.masking import mask, mask_data, masked
 
 INVALID = 2
 
@@ -35,13 +35,13 @@ def mistakes_reported(what: str = "") -> Iterator[None]:
 
 def printable(text: str) -> str:
     """One line, with secrets hidden and control characters written as escapes."""
-    text = mask(text)
+    text = mask_data(text)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def block(text: str, indent: str = "    ") -> str:
     """Later lines are indented, so that none can pass for a message of its own."""
-    return f"\n{indent}".join(printable(line.expandtabs(4)) for line in mask(text).split("\n"))
+    return f"\n{indent}".join(printable(line.expandtabs(4)) for line in mask_data(text).split("\n"))
 
 
 def say(text: str = "") -> None:
@@ -49,7 +49,7 @@ def say(text: str = "") -> None:
 
 
 def complain(text: str) -> None:
-    print(block(text), file=sys.stderr)
+    print(block(mask(text)), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:
@@ -97,5 +97,5 @@ def print_records(records: Sequence[Mapping[str, object]], if_none: str, *, as_j
 
 
 def _brief(text: str, limit: int = 60) -> str:
-    text = " ".join(mask(text).split())
+    text = " ".join(mask_data(text).split())
     return text if len(text) <= limit else f"{text[:limit]}..."

@@ -13,10 +13,9 @@ from typer import Argument, Option
 
 from flowkit.cli.options import Format, Output
 from flowkit.cli.output import INVALID, CommandError, complain, counted, mistakes_reported, print_records, say
-from flowkit.connections import UnknownVariable, Variable, variables
+from flowkit.connections import UnknownVariable, Variable, variable_edits, variables
 from flowkit.connections.home import from_environment, home
 from flowkit.connections.inventory import remember_stored
-from flowkit.connections.masking import HIDDEN
 
 app = typer.Typer(help="Read and change Variables: settings that all flows and DAGs share.", no_args_is_help=True)
 
@@ -31,12 +30,11 @@ class OnExisting(StrEnum):
 
 @app.command("list")
 def list_(output: Output = Format.TEXT) -> None:
-    """List the stored Variables, with secrets hidden."""
+    """List the stored Variables, with secrets hidden. Where the environment overrides one, its value is given."""
     remember_stored()
-    records = [
-        {"key": key, "value": _shown(value), "description": description}
-        for key, value, description in variables.stored_variables()
-    ]
+    listed = variable_edits.listing()
+    names = ["key", "value", "description", *["overridden"] * any(each["overridden"] for each in listed)]
+    records = [{name: each[name] for name in names} for each in listed]
     print_records(records, "There are no Variables.", as_json=output is Format.JSON)
 
 
@@ -47,6 +45,7 @@ def get(
     as_json: Annotated[bool, Option("--json", "-j", help="Fail unless it is JSON.")] = False,
 ) -> None:
     """Print one Variable's value, even a secret one."""
+    key = variable_edits.meant_key(key) if key != key.strip() else key
     with mistakes_reported():
         text = Variable.get(key) if default is None else Variable.get(key, default)
         print(json.dumps(variables.parsed(key, text)) if as_json else text)
@@ -58,8 +57,12 @@ def set_(
     value: Annotated[str, Argument(metavar="VALUE", help="- reads standard input, which keeps it out of `ps`.")],
     description: Annotated[str | None, Option(metavar="TEXT")] = None,
     as_json: Annotated[bool, Option("--json", help="Refuse a value that is not JSON.")] = False,
+    secret: Annotated[
+        bool | None, Option("--secret/--no-secret", help="Whether to encrypt and hide it, whatever its name.")
+    ] = None,
 ) -> None:
     """Set a Variable. Running flows see it within about a second."""
+    key = variable_edits.meant_key(key)
     text = sys.stdin.read().rstrip("\r\n") if value == "-" else value
     with mistakes_reported(f"Cannot set Variable {key!r}"):
         if as_json:
@@ -67,7 +70,7 @@ def set_(
                 json.loads(text)
             except ValueError as error:
                 raise ValueError(f"the value is not JSON ({error}). JSON has double quotes around text") from None
-        Variable.set(key, text, description)
+        Variable.set(key, text, description, secret=secret)
     _wake_scheduler()
     say(f"Set Variable {key!r}.")
     if from_environment("VAR", key) is not None:
@@ -77,10 +80,12 @@ def set_(
 @app.command()
 def delete(key: Key) -> None:
     """Delete a Variable. Its history stays."""
-    if not Variable.delete(key):
+    if not Variable.delete(key := variable_edits.meant_key(key)):
         raise CommandError(str(UnknownVariable(key)).partition(" Set it")[0])
     _wake_scheduler()
     say(f"Deleted Variable {key!r}.")
+    if from_environment("VAR", key) is not None:
+        complain("The environment has a Variable of this name too, and that one is still used.")
 
 
 @app.command("import")
@@ -92,10 +97,13 @@ def import_(
 ) -> None:
     """Set all the Variables in a file, or none of them."""
     with mistakes_reported(f"Cannot import {file}"):
-        values = json.loads(sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes())
+        try:
+            values = json.loads(sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes())
+        except UnicodeDecodeError as error:
+            raise ValueError(f"it is not UTF-8 text, at byte {error.start}. Save it as UTF-8") from None
         if not isinstance(values, dict):
             raise CommandError(f'{file} must hold one JSON object, such as {{"region": "eu"}}.', INVALID)
-        count = variables.store_all(values, on_existing.value)
+        count = variable_edits.import_all(values, on_existing.value).stored
     _wake_scheduler()
     say(f"Imported {count:,} of {counted(len(values), 'Variable')}.")
 
@@ -103,7 +111,7 @@ def import_(
 @app.command()
 def export(file: Annotated[Path, Argument(metavar="FILE", help="- is standard output.")]) -> None:
     """Write all stored Variables, secrets included, to a JSON file that only you can read."""
-    values = {key: variables.revealed(key, value) for key, value, _ in variables.stored_variables()}
+    values = {row.key: row.text() for row in variables.stored_variables()}
     text = json.dumps(values, indent=2)
     if str(file) == "-":
         print(text)
@@ -121,14 +129,10 @@ def history(key: Annotated[str | None, Argument(metavar="KEY")] = None, output: 
     remember_stored()
     records = [
         {
-            "time": datetime.fromtimestamp(change.time).astimezone().isoformat(timespec="seconds"),
-            "user": change.user,
-            "key": change.key,
-            "action": "created" if change.old is None else "deleted" if change.new is None else "changed",
-            "old": _shown(change.old),
-            "new": _shown(change.new),
+            "time": datetime.fromtimestamp(change["time"]).astimezone().isoformat(timespec="seconds"),
+            **{name: change[name] for name in ("user", "key", "action", "old", "new")},
         }
-        for change in variables.changes(key)
+        for change in map(variable_edits.shown_change, variables.changes(key))
     ]
     print_records(records, "There are no changes.", as_json=output is Format.JSON)
 
@@ -140,7 +144,3 @@ def _wake_scheduler() -> None:
 
         with DagStore.open() as store:
             store.wake()
-
-
-def _shown(value: variables.Stored | None) -> str | None:
-    return HIDDEN if isinstance(value, bytes) else value

@@ -10,10 +10,18 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
+import apsw
+
 from flowkit.connections import cipher, database
 from flowkit.connections.errors import UnknownConnection
 from flowkit.connections.home import from_environment
-from flowkit.connections.masking import SHORTEST_INSIDE_WORDS, remember_secret, remember_secrets_in
+from flowkit.connections.masking import (
+    SHORTEST_INSIDE_WORDS,
+    holds_secret,
+    mask_data,
+    remember_secret,
+    remember_secrets_in,
+)
 
 _PLAIN = ("conn_id", "conn_type", "description", "host", "login", "schema", "port")
 FIELDS = (*_PLAIN, "password", "extra")
@@ -55,7 +63,7 @@ class Connection:
         self.url = uri
         """The URL that it was made from, as written; None if it was stored or made from fields."""
         remember_secret(password)
-        remember_secrets_in([self.extra_dejson, host])
+        remember_secrets_in([self.extra_dejson, host, login, schema, description])
         if password and len(password) < SHORTEST_INSIDE_WORDS:  # Too short to be found inside base64.
             remember_secret(base64.b64encode(f"{login or ''}:{password}".encode()).decode())
         if port not in (None, "") and not (str(port).isdecimal() and int(str(port)) < 65536):
@@ -72,6 +80,11 @@ class Connection:
                 return cls.from_json(text, conn_id) if text.lstrip().startswith("{") else cls(conn_id, uri=text)
             except ValueError as error:
                 raise ValueError(f"Connection {conn_id!r}, in the environment, is not valid: {error}.") from None
+        return cls.stored(conn_id)
+
+    @classmethod
+    def stored(cls, conn_id: str) -> Connection:
+        """The stored one, whatever the environment has."""
         rows = database.query(f"SELECT {', '.join(_PLAIN)}, secrets FROM connections WHERE conn_id = ?", (conn_id,))
         if not rows:
             raise UnknownConnection(conn_id)
@@ -114,19 +127,22 @@ class Connection:
 
     def save(self, *, overwrite: bool = False) -> None:
         """Store it under its id, with the password and extras encrypted."""
-        if not self.conn_id or "://" in self.conn_id:
+        with database.transaction() as db:
+            self.write(db, overwrite=overwrite)
+
+    def write(self, db: apsw.Connection, *, overwrite: bool) -> None:
+        """`save`, as a part of a transaction."""
+        if not self.conn_id or not self.conn_id.strip() or "://" in self.conn_id:
             raise ValueError("a Connection's id is a name, such as warehouse")
         fields = {name: getattr(self, name) for name in FIELDS}
-        secret_names = ["password", "extra", *(["host"] if "@" in (self.host or "") else [])]
-        hidden = {name: fields.pop(name) for name in secret_names if fields[name]}
+        hidden = {name: fields.pop(name) for name in FIELDS if is_secret_field(name, fields[name])}
         secrets = cipher.encrypt(json.dumps(hidden).encode()) if hidden else None
-        with database.transaction() as db:
-            db.execute(
-                f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO connections VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (*map(fields.get, _PLAIN), secrets),
-            )
-            if not db.changes():
-                raise ValueError("it exists already. To replace it, add --overwrite")
+        db.execute(
+            f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO connections VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (*map(fields.get, _PLAIN), secrets),
+        )
+        if not db.changes():
+            raise ValueError("it exists already. To replace it, add --overwrite")
 
     @classmethod
     def delete(cls, conn_id: str) -> int:
@@ -144,15 +160,22 @@ class Connection:
         """Its id, or else its address with no secret in it."""
         if self.conn_id:
             return self.conn_id
-        host = (self.host or "").rpartition("@")[2]
+        host = mask_data(self.host or "").rpartition("@")[2]
         port = f":{self.port}" if self.port else ""
         return f"{self.conn_type}://{host}{port}{f'/{self.schema}' if self.schema else ''}"
 
 
 def stored_connections() -> list[dict[str, Any]]:
-    """The fields that need no key to read, and `secrets`: whether there are others."""
-    rows = database.query(f"SELECT {', '.join(_PLAIN)}, secrets NOTNULL FROM connections ORDER BY conn_id")
+    """The fields that need no key to read, and `secrets`: the others, encrypted, if there are any."""
+    rows = database.query(f"SELECT {', '.join(_PLAIN)}, secrets FROM connections ORDER BY conn_id")
     return [dict(zip((*_PLAIN, "secrets"), row, strict=True)) for row in rows]
+
+
+def is_secret_field(name: str, value: object) -> bool:
+    """What stands before an @ in a host may be a token."""
+    if not value or name in ("conn_id", "conn_type", "port"):
+        return False
+    return name in ("password", "extra") or (name == "host" and "@" in str(value)) or holds_secret(value)
 
 
 def is_url(service: str) -> bool:

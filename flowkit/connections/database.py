@@ -26,6 +26,7 @@ _UPGRADES = (
         secrets BLOB
     ) STRICT;
     """,
+    "ALTER TABLE variables ADD COLUMN secret INTEGER;",
 )
 FORMAT_VERSION = len(_UPGRADES)
 

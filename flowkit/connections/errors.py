@@ -11,6 +11,10 @@ class UnusableStore(SettingsError):
     """Their store is newer, damaged or out of reach. That is no FlowFile's fault, so a step that meets it waits."""
 
 
+class Conflict(ValueError):
+    """What is stored is not what an edit was meant for, so nothing was changed."""
+
+
 class UnknownConnection(LookupError):
     def __init__(self, conn_id: str) -> None:
         super().__init__(conn_id)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from flowkit.connections.connection import Connection, stored_connections
 from flowkit.connections.errors import SettingsError, UnknownConnection
 from flowkit.connections.home import names_in_environment
-from flowkit.connections.masking import remember_secret
-from flowkit.connections.variables import revealed, stored_variables, text_of
+from flowkit.connections.masking import holds_secret, remember_secret
+from flowkit.connections.variables import stored_variables, text_of
 
 
 def remember_environment() -> None:
@@ -22,10 +22,11 @@ def remember_environment() -> None:
 def remember_stored() -> None:
     """What cannot be read is passed over: a listing must work without the key."""
     with suppress(SettingsError):
-        _read_connections(each["conn_id"] for each in stored_connections() if each["secrets"])
-        for key, value, _ in stored_variables():
+        rows = stored_connections()
+        _read_connections(each["conn_id"] for each in rows if each["secrets"] or holds_secret(each["host"]))
+        for row in stored_variables():
             with suppress(SettingsError):
-                revealed(key, value)
+                row.text()
 
 
 def _read_connections(ids: Iterable[str]) -> None:

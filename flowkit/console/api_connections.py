@@ -1,13 +1,12 @@
 """Routes for Connections. No secret is ever sent back."""
 
-import json
 from typing import Any
 
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from flowkit.connections import Connection
-from flowkit.connections.connection import FIELDS, stored_connections
+from flowkit.connections import Connection, connection_edits
+from flowkit.connections.errors import Conflict
 from flowkit.connections.home import from_environment
 from flowkit.connections.masking import mask
 from flowkit.connections.probes import probe
@@ -23,6 +22,7 @@ class ConnectionName(Body):
 
 class NewConnection(ConnectionName):
     overwrite: bool = False
+    version: str | None = Field(None, description="As listed. The edit is refused if the Connection has changed since")
     uri: str | None = None
     conn_type: str | None = None
     description: str | None = None
@@ -30,65 +30,54 @@ class NewConnection(ConnectionName):
     login: str | None = None
     password: str | None = None
     port: int | str | None = None
-    extra: str | dict[str, Any] | None = None
+    extra: str | dict[str, Any] | None = Field(None, description="Added to the stored extras. Empty text removes all")
+    remove_extras: list[str] = []
     # "schema" is a method of pydantic's models.
     schema_: str | None = Field(None, alias="schema")
 
 
 @router.get("/connections")
 def list_connections() -> Response:
-    """The stored Connections, without their passwords and extras."""
-    return reply(
-        [
-            each | {"secrets": bool(each["secrets"]), "overridden": bool(from_environment("CONN", each["conn_id"]))}
-            for each in stored_connections()
-        ]
-    )
+    """The stored Connections, without their passwords and the values of their extras."""
+    return reply(connection_edits.listing())
 
 
 @router.put("/connections")
 def save_connection(new: NewConnection) -> Response:
-    """Store a Connection, from a URI or from fields. With `overwrite`, fields left out stay as they are."""
-    given = new.model_dump(by_alias=True, exclude={"overwrite", "conn_id"}, exclude_none=True)
-    exists = any(each["conn_id"] == new.conn_id for each in stored_connections())
-    if exists and not new.overwrite:
-        raise Refusal(409, f"Connection {new.conn_id!r} exists already. Pick another id, or overwrite it.")
-    if not new.uri:
-        given.pop("uri", None)
-        given = _merged(new.conn_id, given) if exists else given
+    """Store a Connection, from a URI or from fields. With `overwrite`, fields and extras left out stay as they are."""
+    conn_id = connection_edits.meant_id(new.conn_id)
+    not_fields = {"conn_id", "overwrite", "version", "remove_extras", *([] if new.uri else ["uri"])}
+    given = new.model_dump(by_alias=True, exclude=not_fields, exclude_none=True)
     try:
-        connection = Connection.from_json(json.dumps(given), new.conn_id)
-        if not connection.conn_type:
-            raise ValueError("it has no type. Give one, such as postgres")
-        connection.save(overwrite=new.overwrite)
+        connection_edits.save(
+            conn_id, given, overwrite=new.overwrite, remove_extras=new.remove_extras, version=new.version
+        )
+    except Conflict:
+        raise
     except ValueError as error:
-        raise Refusal(400, f"Cannot save Connection {new.conn_id!r}: {error}.") from None
-    return reply({"conn_id": new.conn_id})
+        raise Refusal(400, f"Cannot save Connection {conn_id!r}: {error}.") from None
+    return _changed(conn_id)
 
 
 @router.delete("/connections")
-def delete_connection(conn_id: str) -> Response:
+def delete_connection(conn_id: str, version: str | None = None) -> Response:
     """Delete a stored Connection."""
-    if not Connection.delete(conn_id):
+    if not connection_edits.delete(conn_id, version):
         raise Refusal(404, f"There is no stored Connection {conn_id!r}. /api/connections lists them.")
-    return reply({"conn_id": conn_id})
+    return _changed(conn_id)
 
 
 @router.post("/connections/test")
 def test_connection(named: ConnectionName) -> Response:
     """Connect and log in, changing nothing."""
     connection = Connection.get(named.conn_id)
+    tried = "The one in the environment" if from_environment("CONN", named.conn_id) else "It"
     try:
         probe(connection)
     except Exception as error:
-        return reply({"ok": False, "message": f"It does not work: {str(error) or summary(error)}"})
-    return reply({"ok": True, "message": "It works."})
+        return reply({"ok": False, "message": f"{tried} does not work: {mask(str(error)) or summary(error)}"})
+    return reply({"ok": True, "message": f"{tried} works."})
 
 
-def _merged(conn_id: str, given: dict[str, Any]) -> dict[str, Any]:
-    if from_environment("CONN", conn_id):
-        raise Refusal(409, f"The environment overrides Connection {conn_id!r}. Change it there, or send a whole uri.")
-    stored = Connection.get(conn_id)
-    old = {name: getattr(stored, name) for name in FIELDS}
-    # What comes back as it was shown, masked, was not edited.
-    return old | {name: value for name, value in given.items() if value != mask(str(old[name]))}
+def _changed(conn_id: str) -> Response:
+    return reply({"conn_id": conn_id, "overridden": bool(from_environment("CONN", conn_id))})

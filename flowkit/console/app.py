@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from flowkit.connections import SettingsError, UnknownConnection, UnknownVariable
+from flowkit.connections.errors import Conflict
 from flowkit.connections.inventory import remember_stored
 from flowkit.console import api_flowfiles, api_flows, api_lineage
 from flowkit.console.access import LARGEST_BODY, TOO_LARGE
@@ -30,6 +31,7 @@ _STATUSES: dict[type[Exception], int] = {
     UnknownConnection: 404,
     UnknownVariable: 404,
     ValueError: 400,
+    Conflict: 409,
     RunExists: 409,
     NotFound: 404,
     OperationError: 409,

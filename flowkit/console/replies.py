@@ -7,7 +7,7 @@ import msgspec
 from pydantic import BaseModel, ConfigDict
 from starlette.responses import Response
 
-from flowkit.connections.masking import known_secrets, mask, masked, masked_by_name
+from flowkit.connections.masking import known_secrets, mask, mask_data, masked, masked_by_name
 
 _CODES = {
     401: "unauthorized",
@@ -54,7 +54,7 @@ def reply(value: object, status: int = 200) -> Response:
 
 
 def failure(status: int, message: str) -> Response:
-    return reply({"error": {"code": _CODES.get(status, "invalid"), "message": message}}, status)
+    return reply({"error": {"code": _CODES.get(status, "invalid"), "message": mask(message)}}, status)
 
 
 def fields(record: msgspec.Struct, *left_out: str) -> dict[str, Any]:
@@ -67,12 +67,12 @@ def margin() -> int:
 
 
 def shortened(text: str, limit: int) -> str:
-    return text if len(text) <= limit else mask(text[: limit + margin()])[:limit] + "…"
+    return text if len(text) <= limit else mask_data(text[: limit + margin()])[:limit] + "…"
 
 
 def _hidden(value: Any, key: str = "") -> Any:
     if isinstance(value, str):
-        return value if key in _IDENTIFIERS else mask(value)
+        return value if key in _IDENTIFIERS else mask_data(value)
     if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, msgspec.Struct):

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from flowkit.connections import SettingsError
-from flowkit.connections.masking import HIDDEN, blanked, is_sensitive, mask
+from flowkit.connections.masking import HIDDEN, blanked, is_sensitive, mask_data
 from flowkit.connections.sealing import unseal
 from flowkit.engine.outline import shown
 from flowkit.model.units import format_size
@@ -40,7 +40,7 @@ class _Brief(reprlib.Repr):
 
     def repr1(self, x: Any, level: int) -> str:
         if isinstance(x, str):
-            return repr(mask(x)[:_LONGEST])
+            return repr(mask_data(x)[:_LONGEST])
         if isinstance(x, bytes | bytearray):
             return repr(blanked(bytes(x))[:_LONGEST])
         if isinstance(x, dict):

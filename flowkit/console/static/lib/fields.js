@@ -34,3 +34,13 @@ export function jsonObject(text, what) {
   }
   return text;
 }
+
+/** A chosen file's text. `file.text()` would put U+FFFD in place of what is not UTF-8, and say nothing. */
+export async function textOf(file) {
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error(`${file.name} is not UTF-8 text. Save it as UTF-8, and choose it again.`);
+  }
+}

@@ -1,11 +1,21 @@
-import { need, post, send, url } from "../lib/api.js";
+import { need, post } from "../lib/api.js";
 import { ask } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
 import { checkbox, field } from "../lib/fields.js";
 import { split } from "../lib/panel.js";
 import { action, toast } from "../lib/toasts.js";
 import { badge, button, empty, filterBox, heading, muted, name, passesFilter, spacer, table, whenLoaded } from "../lib/widgets.js";
-import { deleteButton, overriddenBadge } from "./settings.js";
+import { change, deleteButton, edited, outcome, overriddenBadge, overriddenNotice } from "./settings.js";
+
+const address = ({ host, port }) => [host, port].filter(Boolean).join(":");
+
+const CONNECTION = {
+  noun: "Connection",
+  path: "connections",
+  id: "conn_id",
+  facts: ({ conn_id: id, stored }) => [["Id", id], ["Type", stored.conn_type], ["Host", address(stored) || null], ["Login", stored.login || null]],
+};
+const REMOVE_EXTRA = "remove:";
 
 export const connectionsPage = () => [
   heading({}, "Connections", spacer(), filterBox("Filter Connections"),
@@ -21,7 +31,7 @@ function list() {
   const columns = [
     ["Id", (each) => h("strong", name(each.conn_id)), "wide"],
     ["Type", (each) => name(each.conn_type), "roomy"],
-    ["Host", ({ host, port }) => h("code", name([host, port].filter(Boolean).join(":"))), "wide roomy"],
+    ["Host", (each) => h("code", name(address(each))), "wide roomy"],
     ["Login", (each) => name(each.login), "optional"],
     ["Schema", (each) => name(each.schema), "optional"],
     ["Description", (each) => muted(name(each.description)), "wide optional"],
@@ -29,7 +39,7 @@ function list() {
     ["", (each) => [
       button("Test", action(() => test(each.conn_id))),
       button("Edit…", () => edit(each)),
-      deleteButton("Connection", each.conn_id, url(["connections"], { conn_id: each.conn_id })),
+      deleteButton(CONNECTION, each),
     ], "actions"],
   ];
   return table(columns, shown, { key: (each) => each.conn_id });
@@ -41,9 +51,9 @@ async function test(id) {
   toast(`${id}: ${message}`, ok ? "good" : "bad");
 }
 
-async function save(connection) {
-  await send("PUT", url(["connections"]), connection);
-  return `Saved ${connection.conn_id}.`;
+async function save(connection, shown = {}) {
+  const saved = await change(CONNECTION, shown, "PUT", {}, connection);
+  return outcome("Saved", saved.conn_id, saved);
 }
 
 const fromUri = () => ask({
@@ -53,32 +63,50 @@ const fromUri = () => ask({
     field("URI", "uri", { type: "password", autocomplete: "new-password", required: true, placeholder: "postgres://login:password@host:5432/schema" }),
   ],
   verb: "Save",
-  submit: save,
+  submit: (values) => save(values),
 });
 
-function edit(old) {
-  const text = (label, key, props) => field(label, key, { value: old?.[key], ...props });
-  const placeholder = old?.secrets ? "Left empty, it is kept" : null;
+function edit(entry) {
+  const shown = { entry };
   ask({
-    title: old ? "Edit Connection" : "New Connection",
-    body: [
-      h(".pair",
-        text("Id", "conn_id", { required: true, readonly: Boolean(old) }),
-        text("Type", "conn_type", { required: true, placeholder: "postgres, http, smtp…" }),
-        text("Host", "host"),
-        text("Port", "port", { type: "number", min: 0, max: 65535 }),
-        text("Login", "login"),
-        field("Password", "password", { type: "password", autocomplete: "new-password", placeholder })),
-      text("Schema", "schema"),
-      field("Extra (JSON)", "extra", { tag: "textarea", rows: 3, placeholder }),
-      text("Description", "description"),
-      old?.secrets && checkbox("Remove the stored password and extra", "forget"),
-    ],
+    title: entry ? "Edit Connection" : "New Connection",
+    body: () => form(shown.entry),
     verb: "Save",
-    submit({ forget, password, extra, ...values }) {
-      // The server keeps what is null, and removes what is empty.
-      const blank = forget ? "" : null;
-      return save({ ...values, password: password || blank, extra: extra || blank, overwrite: Boolean(old) });
+    submit({ conn_id: id, forget, ...values }) {
+      const removals = Object.keys(values).filter((key) => key.startsWith(REMOVE_EXTRA));
+      for (const key of removals) delete values[key];
+      // The server keeps what is left out, and removes what is empty.
+      return save({
+        ...(forget && { password: "" }),
+        ...edited(values, shown.entry?.stored ?? {}),
+        conn_id: entry?.conn_id ?? id,
+        remove_extras: removals.map((key) => key.slice(REMOVE_EXTRA.length)),
+        overwrite: Boolean(entry),
+        version: shown.entry?.version,
+      }, shown);
     },
   });
+}
+
+function form(entry) {
+  const stored = entry?.stored ?? { extra_names: [] };
+  const text = (label, key, props) => field(label, key, { value: stored[key], ...props });
+  const extras = stored.extra_names;
+  return [
+    overriddenNotice(entry),
+    h(".pair",
+      field("Id", "conn_id", { value: entry?.conn_id, required: true, readonly: Boolean(entry) }),
+      text("Type", "conn_type", { required: true, placeholder: "postgres, http, smtp…" }),
+      text("Host", "host"),
+      text("Port", "port", { type: "number", min: 0, max: 65535 }),
+      text("Login", "login"),
+      field("Password", "password", { type: "password", autocomplete: "new-password", placeholder: stored.has_password && "Left empty, it is kept" })),
+    text("Schema", "schema"),
+    field("Extra (JSON)", "extra", { tag: "textarea", rows: 3,
+      hint: extras.length > 0 && `Stored: ${extras.join(", ")}. Those that you do not type here are kept.` }),
+    text("Description", "description"),
+    h(".checks",
+      stored.has_password && checkbox("Remove the password", "forget"),
+      extras.map((extra) => h("span", { key: extra }, checkbox(`Remove ${extra}`, REMOVE_EXTRA + extra)))),
+  ];
 }

@@ -1,20 +1,24 @@
 import { need, send, url } from "../lib/api.js";
 import { ask } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
-import { field, jsonObject, selectField } from "../lib/fields.js";
+import { field, jsonObject, selectField, textOf } from "../lib/fields.js";
 import { plural, stamp } from "../lib/format.js";
 import { panel, split } from "../lib/panel.js";
 import { changed } from "../lib/route.js";
 import { badge, button, difference, empty, filterBox, heading, muted, name, passesFilter, spacer, table, toolbar, whenLoaded } from "../lib/widgets.js";
-import { deleteButton, overriddenBadge } from "./settings.js";
+import { change, deleteButton, edited, outcome, overriddenBadge, overriddenNotice } from "./settings.js";
 
 const SELDOM = { every: 5 };
+const CHANGES_PER_PAGE = 100;
+const VARIABLE = { noun: "Variable", path: "variables", id: "key", facts: (each) => [["Key", each.key], ["Value", each.stored_value.slice(0, 200)]] };
+const SECRECY = [["", "Decide automatically"], ["true", "Yes: encrypt and hide it"], ["false", "No: show it"]];
+const EFFECTS = { created: "new", changed: "overwritten", unchanged: "the same", kept: "kept", exists: "exists" };
 
 export const variablesPage = (query) => [
   heading({}, "Variables", spacer(), filterBox("Filter Variables"),
-    h("a.button", { href: changed({ history: "" }) }, "All history"),
+    h("a.button", { href: changed({ history: "", before: null }) }, "All history"),
     button("Upload…", upload), button("New Variable…", () => edit(), { class: "primary" })),
-  split("variables", whenLoaded(() => list(query)), query.history != null && historyPanel(query.history)),
+  split("variables", whenLoaded(() => list(query)), query.history != null && historyPanel(query.history, query.before)),
 ];
 
 function list(query) {
@@ -23,62 +27,72 @@ function list(query) {
   const shown = all.filter(({ key, value, description }) => passesFilter(key, value, description));
   if (!shown.length) return empty("No Variable matches the filter");
   const columns = [
-    ["Key", ({ key }) => h("a.strong", { href: changed({ history: key }) }, name(key)), "wide"],
+    ["Key", ({ key }) => h("a.strong", { href: changed({ history: key, before: null }) }, name(key)), "wide"],
     ["Value", ({ value }) => h("code", name(value.slice(0, 1000))), "wide widest"],
     ["Description", ({ description }) => muted(name(description)), "wide optional"],
     ["", (variable) => [variable.secret && badge("secret"), overriddenBadge(variable)], "roomy"],
-    ["", (variable) => [button("Edit…", () => edit(variable)), deleteButton("Variable", variable.key, url(["variables"], { key: variable.key }))], "actions"],
+    ["", (variable) => [button("Edit…", () => edit(variable)), deleteButton(VARIABLE, variable)], "actions"],
   ];
   return table(columns, shown, { key: ({ key }) => key, selected: ({ key }) => key === query.history });
 }
 
-function edit(old) {
+function edit(entry) {
+  const shown = { entry };
   ask({
-    title: old ? "Edit Variable" : "New Variable",
-    body: [
-      field("Key", "key", { value: old?.key, required: true, readonly: Boolean(old) }),
-      field("Value", "value", { tag: "textarea", rows: 6, value: old?.value, autofocus: Boolean(old),
-        hint: old?.secret && "Leave it as it is to keep the secret. To change it, type the whole value." }),
-      field("Description", "description", { value: old?.description }),
-    ],
+    title: entry ? "Edit Variable" : "New Variable",
+    body: () => form(shown.entry),
     verb: "Save",
-    async submit({ key, value, description }) {
-      if (!old && need(["variables"], {}, SELDOM).some((each) => each.key === key)) {
-        throw new Error(`There is a Variable ${key} already. Edit that one, or choose another key.`);
-      }
-      // A textarea turns every line ending into \n.
-      const isKept = value === old?.value.replace(/\r\n?/g, "\n");
-      if (old?.secret && !isKept && value.includes("***")) {
-        throw new Error("Saving this would put *** in place of the secret. Type the whole value, with the secret in it.");
-      }
-      await send("PUT", url(["variables"]), { key: old?.key ?? key, value: isKept ? null : value, description });
-      return `Saved ${key}.`;
+    async submit({ key, secret, ...values }) {
+      const old = shown.entry;
+      const saved = await change(VARIABLE, shown, "PUT", {}, {
+        ...(old ? edited(values, { value: old.stored_value, description: old.description }) : values),
+        key: old?.key ?? key,
+        secret: secret ? secret === "true" : null,
+        overwrite: Boolean(old),
+        version: old?.version,
+      });
+      return outcome("Saved", saved.key, saved);
     },
   });
 }
+
+const form = (old) => [
+  overriddenNotice(old),
+  field("Key", "key", { value: old?.key, required: true, readonly: Boolean(old) }),
+  field("Value", "value", { tag: "textarea", rows: 6, value: old?.stored_value, autofocus: Boolean(old),
+    hint: old?.secret && "Leave it as it is to keep the secret. To change it, type the whole value." }),
+  field("Description", "description", { value: old?.description }),
+  selectField("Secret", "secret", old?.said_secret == null ? SECRECY : SECRECY.slice(1), String(old?.said_secret ?? "")),
+];
 
 function upload() {
   const choices = [["fail", "Stop, and change nothing"], ["skip", "Keep its value"], ["overwrite", "Overwrite it"]];
+  const sendFile = async ({ file, existing }, query) =>
+    send("POST", url(["variables", "import"], { on_existing: existing, ...query }), jsonObject(await textOf(file), file.name));
   ask({
     title: "Upload Variables",
-    body: [
-      field("JSON file", "file", { type: "file", accept: ".json,application/json", required: true, hint: "One object of keys and values." }),
+    body: (shown) => [
+      field("JSON file", "file", { type: "file", accept: ".json,application/json", required: true, hint: "One object of keys and values, in UTF-8." }),
       selectField("Where a key exists", "existing", choices),
+      shown && h("ul.affected", shown.affected.map(({ key, effect }) => h("li", { key }, name(key), badge(effect, EFFECTS[effect])))),
     ],
     verb: "Upload",
-    async submit({ file, existing }) {
-      const target = url(["variables", "import"], { on_existing: existing });
-      return `Set ${plural((await send("POST", target, jsonObject(await file.text(), file.name))).count, "Variable")}.`;
-    },
+    preview: async (values) => (values.file.name ? sendFile(values, { dry_run: true }) : undefined),
+    submit: async (values, { version }) => `Set ${plural((await sendFile(values, { version })).count, "Variable")}.`,
   });
 }
 
-function historyPanel(key) {
-  const entry = (change) => h("section.section.attributes", { key: `${change.time} ${change.key}` },
-    toolbar(badge(change.action), !key && h("strong", name(change.key)), spacer(), muted(`${change.user} · ${stamp(change.time)}`)),
-    difference(change));
-  return panel({ kind: "History", title: key || "All Variables", close: changed({ history: null }) }, whenLoaded(() => {
-    const changes = need(["variables", "history"], { key: key || null }, SELDOM);
-    return changes.length ? changes.map(entry) : empty("No changes yet");
+function historyPanel(key, before) {
+  const entry = (each) => h("section.section.attributes", { key: each.id },
+    toolbar(badge(each.action), !key && h("strong", name(each.key)), spacer(), muted(`${each.user} · ${stamp(each.time)}`)),
+    difference(each));
+  return panel({ kind: "History", title: key || "All Variables", close: changed({ history: null, before: null }) }, whenLoaded(() => {
+    const changes = need(["variables", "history"], { key: key || null, before, limit: CHANGES_PER_PAGE }, SELDOM);
+    const last = changes.at(-1);
+    return [
+      last ? changes.map(entry) : empty("No changes yet"),
+      toolbar(before && h("a.button", { href: changed({ before: null }) }, "Newest changes"),
+        last?.more && h("a.button", { href: changed({ before: last.id }) }, "Older changes")),
+    ];
   }));
 }
