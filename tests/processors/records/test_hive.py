@@ -118,7 +118,9 @@ def test_later_inputs_take_the_types_of_the_first_or_fail(tmp_path):
         "city,id,rate\na,3,\n",
         "city,id,rate,zip,note\na,4.5,1,1,x\n",
     ]
-    out = write(tmp_path / "lake", [FlowFile(day, {"filename": "a.csv"}) for day in days], "city", writer="parquet")
+    inputs = [FlowFile(day, {"filename": "a.csv"}) for day in days]
+    write(tmp_path / "lake", inputs, "city", writer="parquet")
+    out = run(PartitionRecord("city", hive=True, writer="parquet"), inputs)
     found = [(row["id"], row["rate"], row["zip"]) for row in by_duckdb(tmp_path / "lake")]
     assert found == [(1, 0.25, "01234"), (2, 3.0, "54321"), (3, None, None)]
     assert by_pyarrow(tmp_path / "lake") == by_duckdb(tmp_path / "lake")
