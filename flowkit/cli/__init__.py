@@ -1,6 +1,7 @@
 """The `flowkit` command."""
 
 import contextlib
+import gc
 import io
 import resource
 import sys
@@ -12,6 +13,7 @@ from flowkit.cli.output import CommandError, block, complain
 from flowkit.connections import SettingsError
 from flowkit.connections.inventory import remember_environment
 from flowkit.model.errors import DamagedContent, OperationError, StoreError
+from flowkit.workers.collector import ALLOCATIONS_BETWEEN_COLLECTIONS
 
 # The most that every version of macOS grants. It starts a process with 256.
 _OPEN_FILES = 10_240
@@ -22,6 +24,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.excepthook = lambda kind, error, trace: _print_crash(error)
         threading.excepthook = lambda crash: _print_crash(crash.exc_value)
         _allow_more_open_files()
+        gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)  # Imports make much, and little of it is garbage.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does with what it cannot encode.
     remember_environment()
