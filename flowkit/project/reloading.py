@@ -34,6 +34,7 @@ async def keep_current(
 ) -> None:
     """Reload after each save, until cancelled. `report` shows a load's problems and says whether it may run."""
     seen = running.snapshot
+    runner.is_code_outdated = lambda: running.snapshot.differs()
     try:
         while True:
             await watcher.saved(seen)

@@ -28,6 +28,8 @@ class Runner:
 
     def __init__(self, *, drain: bool) -> None:
         self.was_stopped = False
+        self.is_code_outdated = lambda: False
+        """Whether the flows' files differ from the code that runs."""
         self._drain = drain
         self._tasks: dict[Engine, asyncio.Task[None]] = {}
         self._opening: list[Engine] = []
@@ -57,6 +59,7 @@ class Runner:
                 opened.pop_all()
             for engine in new:
                 self._tasks[engine] = asyncio.create_task(self._run_one(engine))
+                engine.ledger.is_code_outdated = lambda: self.is_code_outdated()
                 if self.was_stopped:
                     engine.stop()
 
