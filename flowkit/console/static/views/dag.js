@@ -23,6 +23,11 @@ const VIEWS = new Map([
   ["docs", ["Docs", docsView]],
 ]);
 
+const hasRunPanel = (view) => ["grid", "durations"].includes(view);
+
+// A run left in the address would open its own panel in place of the task's.
+const withoutTask = (view, query) => changed({ task: null, map: null, try: null, run: hasRunPanel(view) ? null : query.run });
+
 export function dagPage(query, id, asked) {
   const dag = need(["dags", id]);
   const all = optional(() => need(["dags"], {}, { every: 10 }));
@@ -36,7 +41,7 @@ export function dagPage(query, id, asked) {
     all && schedulerAbsence(all),
     all?.import_errors.filter(({ file }) => file === dag.file).map(importError),
     split(view, whenLoaded(() => VIEWS.get(view)[1](dag, query, run)),
-      query.task ? taskPanel(dag, run, query) : ["grid", "durations"].includes(view) && query.run && runPanel(dag, run)),
+      query.task ? taskPanel(dag, run, query, withoutTask(view, query)) : hasRunPanel(view) && query.run && runPanel(dag, run)),
   ];
 }
 

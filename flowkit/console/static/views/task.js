@@ -32,7 +32,7 @@ export function runPanel(dag, runId) {
   return panel({ kind: "Run", title: runId, close: changed({ run: null }) }, whenLoaded(() => details(readRun(dag, runId))));
 }
 
-export function taskPanel(dag, runId, query) {
+export function taskPanel(dag, runId, query, close) {
   const task = dag.tasks.find((each) => each.task_id === query.task);
   const body = () => {
     const instances = runId ? readRun(dag, runId).instances.filter((each) => each.task_id === query.task) : [];
@@ -51,7 +51,7 @@ export function taskPanel(dag, runId, query) {
     ];
   };
   const title = instanceName({ task_id: query.task, map_index: query.map });
-  return panel({ kind: "Task", title, close: changed({ task: null, map: null, try: null }) }, whenLoaded(body));
+  return panel({ kind: "Task", title, close }, whenLoaded(body));
 }
 
 function mappedTable(runId, instances) {
