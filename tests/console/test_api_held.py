@@ -4,10 +4,13 @@ import asyncio
 import json
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from flowkit import Flow, FlowFile, Reject, processor, source
+from flowkit.cli.choice import choose
+from flowkit.cli.queue_changes import purge_flowfiles
 from flowkit.engine.engine import Engine
 from flowkit.model.tracebacks import own_traceback
 from flowkit.processors import AppendFile, MergeContent, PutFile, SplitText
@@ -204,3 +207,14 @@ async def test_a_replayed_fragment_spares_its_siblings_or_fills_their_gap(replay
     assert [path.read_text().split() for path in Path("out").iterdir()] == [["a", "b", "c"]]
     [held] = operating.browse("pay", QueueQuery()).flowfiles
     assert held.flowfile.attributes["fragment.index"] == replayed
+
+
+def test_the_command_purges_only_what_it_listed(monkeypatch, capsys):
+    pay(USD, USD)
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("typer.confirm", lambda *_, **__: pay(USD))
+    with choose([], "pay", None, None, held=True, queued=False) as choice:
+        purge_flowfiles(choice, yes=False, as_json=False)
+    said = capsys.readouterr()
+    assert "2  held  convert  KeyError: 'USD'" in said.err and "Purged 2 FlowFiles" in said.out
+    assert operating.status("pay").held == 1
