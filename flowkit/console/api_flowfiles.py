@@ -122,10 +122,13 @@ def purge(flow: str, asked: Purge) -> Response:
 @router.get("/flows/{flow}/flowfiles/{uuid}")
 def show_flowfile(flow: str, uuid: str) -> Response:
     """The attributes and traceback of a FlowFile that waits."""
-    view = operating.flowfile(flow, uuid)
+    with looking_at(flow) as look:
+        view = look.view(look.find(uuid, None))
     if view.target is None:
         raise Refusal(404, f"FlowFile {uuid} no longer waits in flow {flow!r}. Its lineage shows where it went.")
     state = view.action if view.action in ("held", "penalized", "parked") else "queued"
+    if view.target not in look.consumers:
+        state = "held"
     details = {"hop": view.hop, "attributes": view.attributes, "error": view.error, "traceback": view.traceback}
     return reply(_waiting(view, state) | details)
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import copy
 import gc
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ class Runner:
 
     def __init__(self, *, drain: bool) -> None:
         self.was_stopped = False
-        self.is_code_outdated = lambda: False
+        self.is_code_outdated: Callable[[], bool] = lambda: False
         """Whether the flows' files differ from the code that runs."""
         self._drain = drain
         self._tasks: dict[Engine, asyncio.Task[None]] = {}

@@ -103,7 +103,8 @@ def test_a_purge_is_refused_if_older_flowfiles_have_become_held(api):
     shown = post(api, "selection").json()
     pay(name="renamed")
     assert (shown["count"], post(api, "purge", version=shown["version"]).status_code) == (1, 409)
-    assert api.get(FLOW).json()["held"] == 2
+    items = api.get(f"{FLOW}/flowfiles").json()["items"]
+    assert [api.get(f"{FLOW}/flowfiles/{each['uuid']}").json()["state"] for each in items] == ["held", "held"]
 
 
 @pytest.mark.parametrize("count", [3, 60])

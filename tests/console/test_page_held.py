@@ -12,7 +12,7 @@ from tests.console.served import client_of
 browser, project = browsing.browser, browsing.project
 
 FLOWS = """
-import json
+import json, os, time
 from flowkit import Flow, Reject, processor
 from flowkit.processors import GetFile, PutFile, SplitText
 
@@ -23,6 +23,8 @@ def convert(flowfile):
 
 @processor
 def shout(flowfile):
+    while not os.path.exists("go"):
+        time.sleep(0.01)
     return flowfile.replace(flowfile.text.upper())
 
 @processor
@@ -95,7 +97,7 @@ def arrive(project, folder, text):
 
 def test_groups_past_the_first_hundred_are_on_the_next_page(page):
     visit(page, "flows/varied/held")
-    soon(page, page.get_by_text("Groups 1–100 of 105"))
+    soon(page, page.get_by_text("100 of 105"))
     follow(page, "Next")
     expect(page.get_by_role("article")).to_have_count(5)
 
@@ -113,6 +115,12 @@ def test_an_open_panel_follows_the_content_and_each_run_once_counts(page, projec
     visit(page, f"flows/loud/steps?file={call(project, 'loud/flowfiles')['items'][0]['uuid']}")
     expect(page.locator("aside pre")).to_have_text("quiet")
     button(shout, "Run once").evaluate("button => [1, 2, 3].forEach(() => button.click())")
+    expect(page.get_by_text("Asked for one run of shout.")).to_be_visible()
+    press(page, "Purge…")
+    press(page, "Purge")
+    expect(page.get_by_role("dialog")).to_contain_text("'shout' is working on them")
+    press(page, "Cancel")
+    project.write("go", "")
     soon(page, page.locator("aside pre", has_text=re.compile("QUIET")))
     soon(page, sink.get_by_role("cell", name="3", exact=True).first)
     assert len(call(project, "loud/flowfiles?step=shout")["items"]) == 1

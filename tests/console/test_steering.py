@@ -136,7 +136,7 @@ def test_an_action_is_sent_once_while_it_waits_and_its_failure_outlives_its_dial
     expect(page.get_by_role("dialog")).to_have_count(0)
     assert [route.request.url.rpartition("/")[2] for route in sent] == ["retry", "purge"]
 
-    sent[0].fulfill(json={"count": 0})
+    sent[0].fulfill(json={"count": 1})
     sent[1].abort()
     expect(page.locator(".toast.tone-bad")).to_contain_text("may or may not have been done")
     press(page.locator(".toast.tone-bad"), "Dismiss")

@@ -11,7 +11,7 @@ const PAGE = 100;
 
 export function heldGroups(flow, query) {
   if (!flow.held) return empty("Nothing is held", "A FlowFile that fails all its retries waits here with its error.");
-  const offset = Math.max(0, parseInt(query.from) || 0);
+  const offset = Math.max(0, parseInt(query.from, 10) || 0);
   // Grouping reads every held FlowFile, so it follows the count only while that is cheap.
   const version = `${flow.shape} ${Math.min(flow.held, 1000)}`;
   const groups = need(["flows", flow.name, "held"], { offset, limit: PAGE }, { every: 10, version });

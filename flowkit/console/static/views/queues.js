@@ -38,7 +38,7 @@ export function queuePanel(flow, query) {
 
 /** A page of the FlowFiles that `selection` means. */
 export function waitingList(flow, selection, query) {
-  const offset = Math.max(0, parseInt(query.offset) || 0);
+  const offset = Math.max(0, parseInt(query.offset, 10) || 0);
   const { items, more, total } = need(["flows", flow, "flowfiles"], { ...selection, offset, limit: PAGE }, { every: 2 });
   const turn = (text, to) => h("a.button", { href: changed({ offset: to || null }) }, text);
   if (!items.length) return empty("Nothing waits here", offset > 0 && turn("First page", 0));
