@@ -86,14 +86,20 @@ def test_a_reader_is_offered_no_action(page, project, address):
         page.goto(f"{address}#/{place}")
         expect(page.locator("main")).to_contain_text(text)
         assert actions.count() == 0, place
-    follow(page, "DAGs")
+    page.goto(f"{address}#/dags/daily/gantt")
+    expect(button(page, "Zoom in")).to_be_enabled()
     expect(page.get_by_role("switch")).to_be_disabled()
 
 
 def test_big_integers_keep_every_digit(page, address):
     page.goto(f"{address}#/dags/daily/docs")
-    expect(page.locator("main pre")).to_contain_text(f'"account": {BIG},')
-    expect(page.locator("main pre")).to_contain_text(f'"code": "{BIG}"')
+    expect(page.get_by_label("Params")).to_contain_text(f"account {BIG}")
+    read_and_written = """async () => {
+        const { send } = await import("./static/lib/api.js");
+        const { params } = await send("GET", "api/dags/daily");
+        return [String(params.account), JSON.stringify(params)];
+    }"""
+    assert page.evaluate(read_and_written) == [str(BIG), f'{{"account":{BIG},"code":"{BIG}"}}']
 
 
 def test_an_error_goes_with_the_next_try_or_the_page_and_a_banner_with_its_cause(page, address):

@@ -2,7 +2,7 @@ import { share, ticks } from "../lib/charts.js";
 import { h, redraw } from "../lib/dom.js";
 import { count, duration, elapsed, epoch, plural, stamp, words } from "../lib/format.js";
 import { changed, go, replace } from "../lib/route.js";
-import { button, choice, described, empty, muted, name, spacer, tone, toolbar } from "../lib/widgets.js";
+import { choice, described, empty, muted, name, spacer, tone, toolbar, viewButton } from "../lib/widgets.js";
 import { leaves, merged, ORDERS, rowTree, spanOf, visibleRows } from "./gantt-rows.js";
 import { instanceName, stateLegend, taskLink } from "./runs.js";
 
@@ -65,11 +65,12 @@ function timeAxis(attempts, zoom) {
 }
 
 function zoomButtons(axis) {
-  const move = (text, title, left, right, disabled) => button(text, () => replace(axis.part(left, right)), { ...described(title), disabled });
+  const move = (text, title, left, right, disabled) =>
+    viewButton(text, () => replace(axis.part(left, right)), { ...described(title), disabled, "data-repeats": true });
   return [
     move("‹", "Earlier", -0.5, 0.5, !axis.isZoomed), move("›", "Later", 0.5, 1.5, !axis.isZoomed),
     move("+", "Zoom in", 0.25, 0.75), move("−", "Zoom out", -0.5, 1.5, !axis.isZoomed),
-    button("Fit", () => replace(changed({ zoom: null })), { disabled: !axis.isZoomed }),
+    viewButton("Fit", () => replace(changed({ zoom: null })), { disabled: !axis.isZoomed }),
   ];
 }
 
@@ -97,6 +98,7 @@ const dragging = (axis) => ({
     endDrag();
   },
   onpointercancel: endDrag,
+  mounted: endDrag, // The chart may have gone in the middle of a drag.
 });
 
 function endDrag() {
