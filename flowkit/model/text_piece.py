@@ -41,4 +41,4 @@ def _is_the_line(flowfile: FlowFile) -> bool:
     """A piece of one line has no checksum, which is dear to store. No edit can put its records in another order."""
     attribute = flowfile.attributes.get
     is_own_split = attribute("text.split.identifier") == attribute("fragment.identifier")
-    return is_own_split and attribute("fragment.size") == str(flowfile.size)
+    return bool(is_own_split and attribute("fragment.size") == str(flowfile.size))

@@ -16,10 +16,10 @@ from flowkit.processors.records.hive import Dataset, is_folder_key
 from flowkit.processors.records.pieces import PieceMaker, Pieces
 from flowkit.records import Chunk, Reader
 from flowkit.records.carried import CARRIED
-from flowkit.records.columns import MANY
+from flowkit.records.columns import MANY, arrow
 from flowkit.records.grouping import Key, grouped
 
-_IN_MEMORY = 96 * 1024 * 1024
+_IN_MEMORY = 72 * 1024 * 1024
 _SLICE_BYTES = 3000
 _OWN_ATTRIBUTES = ("uuid", "filename", "mime.type", "record.count", "fragment.index", "fragment.count", *CARRIED)
 
@@ -121,7 +121,8 @@ class _Groups:
         # With many keys, grouping each chunk by itself would make about one slice for each record.
         if not self._has_small_groups or self._ungrouped_size > _IN_MEMORY // 4:
             self._group()
-        if self._size > _IN_MEMORY:
+        # Once it is on disk anyway, smaller runs cost little more.
+        if self._size > (_IN_MEMORY // 3 if self._db else _IN_MEMORY):
             self._spill()
 
     def complete(self) -> None:
@@ -172,6 +173,7 @@ class _Groups:
             zip(keys, map(_pickled, self._pending.values()), strict=True),
         )
         self._pending.clear()
+        arrow.pa.default_memory_pool().release_unused()
         self._size = 0
 
 

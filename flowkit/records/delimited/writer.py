@@ -161,7 +161,10 @@ class _Style(NamedTuple):
         signs = "".join(sign for sign in self.signs(is_alone) if sign.encode() in data)
         if not signs and arrow.pc.min(arrow.pc.binary_length(texts)).as_py() != 0:
             return texts
-        needs_quotes = arrow.pc.match_substring_regex(texts, rf"\A\z|{_any_of(signs)}" if signs else r"\A\z")
+        needs_quotes = arrow.pc.equal(texts, arrow.literal(""))
+        if signs:
+            search = arrow.pc.match_substring if len(signs) == 1 else arrow.pc.match_substring_regex
+            needs_quotes = arrow.pc.or_(needs_quotes, search(texts, signs if len(signs) == 1 else _any_of(signs)))
         doubled = arrow.pc.replace_substring(texts, self.quote, 2 * self.quote) if self.quote in signs else texts
         return arrow.pc.if_else(needs_quotes, arrow.within(doubled, self.quote, self.quote), texts)
 
