@@ -54,15 +54,18 @@ def test_a_connections_form_keeps_what_it_does_not_show_and_what_others_changed(
     dialog.get_by_label("Extra (JSON)").fill('{"timeout": 5}')
     dialog.get_by_label("Remove old").check()
     theirs = Connection.get("db")
-    theirs.login = "bob"
+    dialog.get_by_label("Schema").fill("mine")
+    theirs.login, theirs.schema = "bob", "theirs"
     theirs.save(overwrite=True)
     press(dialog, "Save")
     expect(dialog.get_by_role("alert")).to_contain_text("has changed")
     expect(dialog.get_by_label("Login")).to_have_value("bob")
+    expect(dialog).to_contain_text("Someone else has changed it to: theirs")
     press(dialog, "Save")
     expect(dialog).to_be_hidden()
     saved = Connection.get("db")
     assert (saved.host, saved.login, saved.extra) == ("tenant@a.test", "bob", '{"sslmode": "require", "timeout": 5}')
+    assert saved.schema == "mine"
 
     press(page, "Edit…")
     Connection.delete("db")

@@ -89,7 +89,8 @@ function setProp(element, name, value, old) {
       if (value?.[each] !== old?.[each]) element.style.setProperty(each, value?.[each] ?? "");
     }
   } else if (name.startsWith("on") || name === "checked") element[name] = value;
-  else if (name === "value") element.value = value ?? "";
+  // A defaultValue shows only until someone types in the field.
+  else if (name === "value" || name === "defaultValue") element[name] = value ?? "";
   else if (value == null || value === false) element.removeAttribute(name);
   else element.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : value);
 }

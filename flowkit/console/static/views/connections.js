@@ -5,7 +5,7 @@ import { checkbox, field } from "../lib/fields.js";
 import { split } from "../lib/panel.js";
 import { action, toast } from "../lib/toasts.js";
 import { badge, button, empty, filterBox, heading, muted, name, passesFilter, spacer, table, whenLoaded } from "../lib/widgets.js";
-import { change, deleteButton, edited, outcome, overriddenBadge, overriddenNotice } from "./settings.js";
+import { change, changeHint, deleteButton, edited, outcome, overriddenBadge, overriddenNotice } from "./settings.js";
 
 const address = ({ host, port }) => [host, port].filter(Boolean).join(":");
 
@@ -70,7 +70,7 @@ function edit(entry) {
   const shown = { entry };
   ask({
     title: entry ? "Edit Connection" : "New Connection",
-    body: () => form(shown.entry),
+    body: () => form(shown.entry, entry),
     verb: "Save",
     submit({ conn_id: id, forget, ...values }) {
       const removals = Object.keys(values).filter((key) => key.startsWith(REMOVE_EXTRA));
@@ -88,9 +88,9 @@ function edit(entry) {
   });
 }
 
-function form(entry) {
+function form(entry, opened) {
   const stored = entry?.stored ?? { extra_names: [] };
-  const text = (label, key, props) => field(label, key, { value: stored[key], ...props });
+  const text = (label, key, props) => field(label, key, { defaultValue: stored[key], hint: changeHint(stored[key], opened?.stored[key]), ...props });
   const extras = stored.extra_names;
   return [
     overriddenNotice(entry),

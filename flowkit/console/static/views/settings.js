@@ -25,6 +25,8 @@ export async function change(kind, shown, method, query, body) {
   }
 }
 
+export const changeHint = (stored, atOpening) => stored !== atOpening && `Someone else has changed it to: ${stored ?? "nothing"}`;
+
 /** The values that differ from what the form was filled with. A form changes line endings, which is no edit. */
 export function edited(values, filled) {
   const plain = (text) => String(text ?? "").replace(/\r\n?/g, "\n");

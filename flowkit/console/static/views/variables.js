@@ -6,7 +6,7 @@ import { plural, stamp } from "../lib/format.js";
 import { panel, split } from "../lib/panel.js";
 import { changed } from "../lib/route.js";
 import { badge, button, difference, empty, filterBox, heading, muted, name, passesFilter, spacer, table, toolbar, whenLoaded } from "../lib/widgets.js";
-import { change, deleteButton, edited, outcome, overriddenBadge, overriddenNotice } from "./settings.js";
+import { change, changeHint, deleteButton, edited, outcome, overriddenBadge, overriddenNotice } from "./settings.js";
 
 const SELDOM = { every: 5 };
 const CHANGES_PER_PAGE = 100;
@@ -40,7 +40,7 @@ function edit(entry) {
   const shown = { entry };
   ask({
     title: entry ? "Edit Variable" : "New Variable",
-    body: () => form(shown.entry),
+    body: () => form(shown.entry, entry),
     verb: "Save",
     async submit({ key, secret, ...values }) {
       const old = shown.entry;
@@ -56,12 +56,12 @@ function edit(entry) {
   });
 }
 
-const form = (old) => [
+const form = (old, opened) => [
   overriddenNotice(old),
   field("Key", "key", { value: old?.key, required: true, readonly: Boolean(old) }),
-  field("Value", "value", { tag: "textarea", rows: 6, value: old?.stored_value, autofocus: Boolean(old),
-    hint: old?.secret && "Leave it as it is to keep the secret. To change it, type the whole value." }),
-  field("Description", "description", { value: old?.description }),
+  field("Value", "value", { tag: "textarea", rows: 6, defaultValue: old?.stored_value, autofocus: Boolean(old),
+    hint: changeHint(old?.stored_value, opened?.stored_value) || (old?.secret && "Leave it as it is to keep the secret. To change it, type the whole value.") }),
+  field("Description", "description", { defaultValue: old?.description, hint: changeHint(old?.description, opened?.description) }),
   selectField("Secret", "secret", old?.said_secret == null ? SECRECY : SECRECY.slice(1), String(old?.said_secret ?? "")),
 ];
 
