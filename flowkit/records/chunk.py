@@ -181,6 +181,12 @@ class Chunk:
             taken.source_lines = self.source_lines[0], self.source_lines[1].take(indexes)
         return taken
 
+    def without(self, faults: Mapping[int, str]) -> Chunk:
+        """The other records, with those at these indexes added to `rejected` for these reasons."""
+        rest = self.take([index for index in range(self._count) if index not in faults])
+        rest.rejected = [*self.rejected, *(self.rejection(*fault) for fault in faults.items())]
+        return rest
+
     def slice(self, start: int, stop: int) -> Chunk:
         if self.is_columnar:
             columns = {name: column.slice(start, stop) for name, column in self.columns.items()}

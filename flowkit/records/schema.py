@@ -74,8 +74,8 @@ class _Plan(NamedTuple):
     """For records with certain fields."""
 
     readings: list[_Reading]
-    prepared: list[tuple[Any, ...]]
-    """Those that may change a name or a value, as plain tuples, which unpack faster."""
+    prepared: list[_Reading]
+    """Those that may change a name or a value."""
     others: list[str]
 
 
@@ -146,23 +146,19 @@ class Schema:
                     takes_numbers,
                 )
             )
-        prepared = [tuple(each) for each in readings if each.prepare or each.minds_values or each.header != each.name]
+        prepared = [each for each in readings if each.prepare or each.minds_values or each.header != each.name]
         return _Plan(readings, prepared, list(filter(self._is_other, headers)))
 
     def _applied(self, record: Record, plan: _Plan) -> Record:
         """May raise ValueError."""
         given, doubts = dict(record), {}
-        for header, name, field, spelling, prepare, is_from_sheet, minds_values, takes_numbers in plan.prepared:
+        for reading in plan.prepared:
+            header, name = reading.header, reading.name
             value = given[header]
             if header != name:
                 given[name] = value if self._keeps_headers else given.pop(header)
             try:
-                if takes_numbers and type(value) in _NUMBERS:
-                    given[name] = value = spell(value)
-                elif minds_values and type(value) is not str:
-                    given[name] = value = prepared_value(field, value, spelling, is_from_sheet=is_from_sheet)
-                if type(value) is str and prepare:
-                    given[name] = prepare(value)
+                given[name] = reading.given(value)
             except ValueError as error:
                 doubts[name] = str(error)
         try:

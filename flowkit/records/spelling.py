@@ -193,9 +193,7 @@ def _several(option: str, given: Any) -> tuple[str, ...]:
 
 
 def _without(chunk: Chunk, faults: dict[int, str]) -> Chunk:
-    kept = [index for index in range(len(chunk)) if index not in faults]
-    rest = chunk.take(kept).detached()
-    rest.positions = [chunk.positions[index] for index in kept]
-    rejected = [*chunk.rejected, *(chunk.rejection(*fault) for fault in faults.items())]
-    rest.rejected = sorted(rejected, key=attrgetter("position"))
+    rest = chunk.without(faults).detached()
+    rest.positions = [position for index, position in enumerate(chunk.positions) if index not in faults]
+    rest.rejected = sorted(rest.rejected, key=attrgetter("position"))
     return rest

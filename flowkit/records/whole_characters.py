@@ -11,15 +11,8 @@ def with_whole_characters(chunk: Chunk) -> Chunk:
     lists = [it.data for it in chunk.columns.values() if isinstance(it, Values | Spelled) and type(it.data) is list]
     if all(map(_is_whole, [chunk.columns, *lists])):
         return chunk
-    kept, rejected = [], list(chunk.rejected)
-    for index, record in enumerate(chunk.records):
-        if _is_whole([*record, *record.values()]):
-            kept.append(index)
-        else:
-            rejected.append(chunk.rejection(index, "It has half of a surrogate pair, which a table cannot hold."))
-    whole = chunk.take(kept)
-    whole.rejected = rejected
-    return whole
+    halved = (index for index, record in enumerate(chunk.records) if not _is_whole([*record, *record.values()]))
+    return chunk.without(dict.fromkeys(halved, "It has half of a surrogate pair, which a table cannot hold."))
 
 
 def _is_whole(values: Iterable[object]) -> bool:

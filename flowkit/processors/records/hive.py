@@ -57,7 +57,7 @@ class Dataset:
         return chunk
 
     def settle(self, state: MutableMapping[str, Any]) -> None:
-        """Take the columns of the step's earlier files, as readers go by one file's, and round others to fit."""
+        """Take the columns of the step's earlier files, since a reader of the dataset goes by one file's."""
         if not self._types:
             return
         declared, earlier = state.get(_COLUMNS, (None, {}))
@@ -124,11 +124,7 @@ class Dataset:
                     for index, value in enumerate(values)
                     if value in bad
                 }
-        if not faults:
-            return chunk
-        kept = chunk.take([index for index in range(len(chunk)) if index not in faults])
-        kept.rejected = [*chunk.rejected, *(chunk.rejection(*fault) for fault in faults.items())]
-        return kept
+        return chunk.without(faults) if faults else chunk
 
 
 def _folder(name: str, value: str | None) -> str:
