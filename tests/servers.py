@@ -94,15 +94,19 @@ class PostgreSQL:
 
 
 @contextmanager
-def running_postgresql():
-    # Not under pytest's own folder, which the server's user may not enter.
-    with tempfile.TemporaryDirectory(prefix="flowkit-postgresql-") as folder:
-        server = PostgreSQL(Path(folder))
+def _running(kind):
+    # Not under pytest's own folder, which a server's user may not enter, and whose path is too long for a socket.
+    with tempfile.TemporaryDirectory(prefix=f"flowkit-{kind.__name__.lower()}-") as folder:
+        server = kind(Path(folder))
         try:
             server.start()
             yield server
         finally:
             server.stop()
+
+
+def running_postgresql():
+    return _running(PostgreSQL)
 
 
 @pytest.fixture(scope="session")
@@ -191,17 +195,9 @@ class MySQL(MariaDB):
         return program
 
 
-@contextmanager
 def running_mariadb():
     """Or MySQL, if TEST_MYSQLD is the path of its mysqld."""
-    # Not under pytest's own folder, whose path is too long for a socket.
-    with tempfile.TemporaryDirectory(prefix="flowkit-mariadb-") as folder:
-        server = (MySQL if os.environ.get("TEST_MYSQLD") else MariaDB)(Path(folder))
-        try:
-            server.start()
-            yield server
-        finally:
-            server.stop()
+    return _running(MySQL if os.environ.get("TEST_MYSQLD") else MariaDB)
 
 
 @pytest.fixture(scope="session")

@@ -85,3 +85,14 @@ def button(within, name):
 
 def press(within, name):
     button(within, name).click()
+
+
+def soon(page, locator):
+    """Winds the page's clock on, so that it asks again without the wait."""
+    for _ in range(600):
+        if locator.is_visible():
+            break
+        page.clock.fast_forward(1000)
+        page.wait_for_timeout(50)
+    expect(locator).to_be_visible()
+    return locator

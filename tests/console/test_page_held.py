@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console import browsing
-from tests.console.browsing import button, follow, press, signed_in
+from tests.console.browsing import button, follow, press, signed_in, soon
 from tests.console.served import client_of
 
 browser, project = browsing.browser, browsing.project
@@ -72,17 +72,6 @@ def page(browser, project):
 
 def visit(page, address):
     page.evaluate("address => location.assign(`#/${address}`)", address)
-
-
-def soon(page, locator):
-    """Winds the page's clock on, so that it asks again without the wait."""
-    for _ in range(600):
-        if locator.is_visible():
-            break
-        page.clock.fast_forward(1000)
-        page.wait_for_timeout(50)
-    expect(locator).to_be_visible()
-    return locator
 
 
 def call(project, route, body=None):

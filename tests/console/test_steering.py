@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console import browsing
-from tests.console.browsing import button, press, signed_in
+from tests.console.browsing import button, press, signed_in, soon
 
 browser, project = browsing.browser, browsing.project
 AXES = ("x", "width"), ("y", "height")
@@ -68,17 +68,6 @@ def visit(shared_page):
     yield opened
     shared_page.unroute_all(behavior="ignoreErrors")
     shared_page.set_viewport_size({"width": 1280, "height": 720})
-
-
-def soon(page, locator):
-    """Winds the page's clock on, so that it asks again without the wait."""
-    for _ in range(600):
-        if locator.is_visible():
-            break
-        page.clock.fast_forward(1000)
-        page.wait_for_timeout(50)
-    expect(locator).to_be_visible()
-    return locator
 
 
 def withheld(page, pattern):

@@ -8,16 +8,7 @@ from flowkit import Flow, FlowFile, Variable, processor
 from flowkit.processors import FetchFile, ListFile, PutFile
 from flowkit.store import disk
 from flowkit.testing import run
-
-LONG_AGO = 1_600_000_000
-
-
-def put(name, content=b"x", mtime=LONG_AGO):
-    path = Path(name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    os.utime(path, (mtime, mtime))
-    return path
+from tests.processors.files.folders import LONG_AGO, put
 
 
 def drain(**properties):
